@@ -1,0 +1,1 @@
+"""halftone-jax timed beside its peers."""

@@ -1,0 +1,1 @@
+"""A module per feature, each with `comparisons(photos)`, which yields `timing.Comparison`s."""

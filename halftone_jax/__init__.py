@@ -1,0 +1,1 @@
+"""Make halftones and identify the algorithm that made them."""

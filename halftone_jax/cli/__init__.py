@@ -1,0 +1,1 @@
+"""The halftone-jax command, a module per subcommand."""

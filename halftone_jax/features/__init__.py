@@ -1,0 +1,1 @@
+"""From halftones to numbers."""

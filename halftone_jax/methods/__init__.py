@@ -1,0 +1,1 @@
+"""From gray images to halftones."""
