@@ -1,0 +1,55 @@
+"""What reading an image file gives: pages, or an error."""
+
+import dataclasses
+import os
+import unicodedata
+
+import numpy as np
+
+from halftone_jax.files import PathLike
+
+Dpi = tuple[float, float]
+"""Pixels per inch, across and down."""
+
+# Controls, undecodable bytes and line breaks; and the marks that reorder the text after them.
+_UNSAFE_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
+_UNSAFE_DIRECTIONS = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Page:
+    """One upright picture of a file.
+
+    Attributes:
+        pixels: Gray [height, width] or RGB [3, height, width]; uint8 or uint16, with 0 for black.
+        dpi: None if the file does not say.
+    """
+
+    pixels: np.ndarray
+    dpi: Dpi | None = None
+
+
+class ImageError(ValueError):
+    """A file that cannot be read or written. Prints as one line: the file, then the cause."""
+
+    def __init__(self, path: PathLike, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        return printable(f"{os.fspath(self.path)}: {self.cause}")
+
+
+class Refusal(Exception):
+    """The cause of an `ImageError`, raised by code that does not know the file's name."""
+
+
+def printable(text: str) -> str:
+    """Escapes whatever in a file's name could break a line or steer a terminal."""
+    return "".join(
+        ascii(character)[1:-1]
+        if unicodedata.category(character) in _UNSAFE_CATEGORIES
+        or unicodedata.bidirectional(character) in _UNSAFE_DIRECTIONS
+        else character
+        for character in text
+    )
