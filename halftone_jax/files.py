@@ -1,14 +1,21 @@
-"""Whole-or-nothing writes: a reader sees the old file or the new one, never a part."""
+"""Writing files whole or not at all, and printing their names safely."""
 
 import contextlib
 import errno
 import os
 import shutil
+import unicodedata
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+
+# Controls, undecodable bytes and line breaks; and the marks that reorder the text after them.
+_UNSAFE_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
+_UNSAFE_DIRECTIONS = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
+
+_open_drafts: set[Path] = set()
 
 
 @contextlib.contextmanager
@@ -23,6 +30,7 @@ def whole_or_nothing(path: PathLike) -> Iterator[Path]:
     """
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".draft-{uuid.uuid4().hex}{Path(path).suffix}")
+    _open_drafts.add(draft)
     try:
         _check_replaceable(target)
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -35,8 +43,13 @@ def whole_or_nothing(path: PathLike) -> Iterator[Path]:
             raise OSError(error.errno, error.strerror, os.fspath(path)) from error
         raise
     finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+        _discard(draft)
+
+
+def discard_drafts() -> None:
+    """Removes every unfinished file, for a signal handler that is about to end the process."""
+    for draft in list(_open_drafts):
+        _discard(draft)
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:
@@ -48,6 +61,23 @@ def write_bytes(path: PathLike, content: bytes) -> None:
 def write_text(path: PathLike, text: str) -> None:
     """Writes a UTF-8 file whole or not at all."""
     write_bytes(path, text.encode())
+
+
+def printable(text: str) -> str:
+    """Escapes whatever in a file's name could break a line or steer a terminal."""
+    return "".join(
+        ascii(character)[1:-1]
+        if unicodedata.category(character) in _UNSAFE_CATEGORIES
+        or unicodedata.bidirectional(character) in _UNSAFE_DIRECTIONS
+        else character
+        for character in text
+    )
+
+
+def _discard(draft: Path) -> None:
+    with contextlib.suppress(OSError):
+        draft.unlink()
+    _open_drafts.discard(draft)
 
 
 def _check_replaceable(target: Path) -> None:

@@ -1,8 +1,9 @@
 """Image files to arrays and back, on Pillow."""
 
 from halftone_jax.images.folders import find_files, find_images, is_image_name
-from halftone_jax.images.page import ImageError, Page, printable
+from halftone_jax.images.page import ImageError, Page
 from halftone_jax.images.reading import read_gray, read_pages
+from halftone_jax.images.writing import write_pages
 
 __all__ = [
     "ImageError",
@@ -10,7 +11,7 @@ __all__ = [
     "find_files",
     "find_images",
     "is_image_name",
-    "printable",
     "read_gray",
     "read_pages",
+    "write_pages",
 ]

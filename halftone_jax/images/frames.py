@@ -27,6 +27,10 @@ def frames(
     if image.format == "PPM":
         yield from _netpbm_frames(image, file, size)
         return
+    if image.format in _SINGLE_PAGE_FORMATS:
+        _check_size(image)
+        yield image, True
+        return
     indices = _page_indices(image, size)
     for index in indices:
         image.seek(index)
@@ -41,7 +45,7 @@ def _check_size(image: Image.Image) -> None:
 
 def _page_indices(image: Image.Image, size: int) -> list[int]:
     _check_size(image)
-    count = 1 if image.format in _SINGLE_PAGE_FORMATS else getattr(image, "n_frames", 1)
+    count = getattr(image, "n_frames", 1)
     if not isinstance(image, TiffImagePlugin.TiffImageFile):
         return list(range(count))
     pages = []

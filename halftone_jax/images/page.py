@@ -2,18 +2,13 @@
 
 import dataclasses
 import os
-import unicodedata
 
 import numpy as np
 
-from halftone_jax.files import PathLike
+from halftone_jax.files import PathLike, printable
 
 Dpi = tuple[float, float]
 """Pixels per inch, across and down."""
-
-# Controls, undecodable bytes and line breaks; and the marks that reorder the text after them.
-_UNSAFE_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
-_UNSAFE_DIRECTIONS = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,14 +37,3 @@ class ImageError(ValueError):
 
 class Refusal(Exception):
     """The cause of an `ImageError`, raised by code that does not know the file's name."""
-
-
-def printable(text: str) -> str:
-    """Escapes whatever in a file's name could break a line or steer a terminal."""
-    return "".join(
-        ascii(character)[1:-1]
-        if unicodedata.category(character) in _UNSAFE_CATEGORIES
-        or unicodedata.bidirectional(character) in _UNSAFE_DIRECTIONS
-        else character
-        for character in text
-    )

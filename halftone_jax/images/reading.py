@@ -77,6 +77,14 @@ def read_gray(path: PathLike) -> np.ndarray:
         return next(pages).pixels
 
 
+def count_pixels(path: PathLike) -> int:
+    """The size of the first page, from the header alone. Raises as `read_pages` does."""
+    with _named_errors(path), _OUR_LIMIT:
+        _file_size(path)
+        with Image.open(path, formats=list(FORMATS)) as image:
+            return image.width * image.height
+
+
 def _file_size(path: PathLike) -> int:
     status = os.stat(path)
     if stat.S_ISDIR(status.st_mode):
@@ -93,7 +101,7 @@ def _decode(frame: Image.Image, colour: bool) -> Page:
     turned_by_pillow = getattr(frame, "tag_v2", {}).get(Tag.Orientation)
     dpi = _resolution(frame)
     pixels = load_pixels(frame, colour=colour)
-    orientation = _orientation(frame)
+    orientation = _exif_tag(frame, Tag.Orientation)
     if orientation in _STEPS:
         down, across = _STEPS[orientation]
         pixels = pixels[..., ::down, ::across]
@@ -104,14 +112,17 @@ def _decode(frame: Image.Image, colour: bool) -> Page:
     return Page(pixels, dpi)
 
 
-def _orientation(frame: Image.Image) -> int:
+def _exif_tag(frame: Image.Image, tag: Tag) -> int | None:
     try:
-        return int(frame.getexif().get(Tag.Orientation, 1))
+        return int(frame.getexif()[tag])
     except Exception:  # Like any viewer, show a sound picture whose metadata is broken.
-        return 1
+        return None
 
 
 def _resolution(frame: Image.Image) -> Dpi | None:
+    is_jpeg_without_jfif = frame.format in ("JPEG", "MPO") and not frame.info.get("jfif_unit")
+    if is_jpeg_without_jfif and not _exif_tag(frame, Tag.XResolution):
+        return None  # Pillow makes up 72.
     low, high = _PLAUSIBLE_DPI
     across, down = (float(value) for value in frame.info.get("dpi", (0, 0)))
     if not (low <= across <= high and low <= down <= high):

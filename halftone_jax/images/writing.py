@@ -1,0 +1,146 @@
+"""Writes pages without loss, in as few bits as they need, whole or not at all."""
+
+import contextlib
+import dataclasses
+import io
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, TiffImagePlugin
+
+from halftone_jax import files
+from halftone_jax.images.page import ImageError, Page
+
+
+@dataclasses.dataclass(frozen=True)
+class _Format:
+    """Pillow's name for a format, and for each of its modes the options to save it with."""
+
+    name: str
+    modes: Mapping[str, Mapping[str, Any]]
+
+
+_MODES = {"1": "black and white", "L": "grays", "I;16": "16-bit grays", "RGB": "colour"}
+# Dots are close to noise, so that harder compression costs time and saves next to nothing.
+_PNG = _Format("PNG", {mode: {"compress_level": 1} for mode in _MODES})
+_TIFF = _Format(
+    "TIFF", {mode: {"compression": "group4" if mode == "1" else "tiff_lzw"} for mode in _MODES}
+)
+_FORMATS = {
+    "png": _PNG,
+    "tif": _TIFF,
+    "tiff": _TIFF,
+    "pbm": _Format("PPM", {"1": {}}),
+    "pgm": _Format("PPM", {"L": {}, "I;16": {}}),
+    "ppm": _Format("PPM", {"RGB": {}}),
+    "pnm": _Format("PPM", {mode: {} for mode in _MODES}),
+    "bmp": _Format("BMP", {"1": {}, "L": {}, "RGB": {}}),
+    "gif": _Format("GIF", {"L": {}}),
+}
+_LOSSY = ("jpg", "jpeg", "jpe", "jfif", "webp", "avif", "heic", "heif", "jp2", "j2k", "jxl")
+OUTPUT_FORMATS = tuple(_FORMATS)
+
+
+def write_pages(path: files.PathLike, pages: Iterable[Page]) -> list[Path]:
+    """Writes all the pages or none, and returns the files made.
+
+    The extension sets the format. A black and white page takes one bit a pixel (Group 4 in a
+    TIFF). Only TIFF holds several pages; otherwise `out.png` becomes `out-001.png` and so on.
+
+    Raises:
+        ImageError: If the format would lose anything of the pixels.
+        OSError: If the disk refuses.
+    """
+    return write_encoded(Path(path), (encode_page(Path(path), page) for page in pages))
+
+
+def check_output_name(path: Path) -> None:
+    """Raises `ImageError` unless the extension is that of a format we write."""
+    _format_of(path)
+
+
+def encode_page(path: Path, page: Page) -> bytes:
+    """The half of `write_pages` that touches no file, and so can run on any thread."""
+    output = _format_of(path)
+    image = _to_pillow(page.pixels)
+    if image.mode not in output.modes:
+        wider = {"1": ("L", "RGB"), "L": ("RGB",)}.get(image.mode, ())
+        if not (mode := next((mode for mode in wider if mode in output.modes), None)):
+            cause = f"{path.suffix} cannot hold {_MODES[image.mode]}; use .png or .tif"
+            raise ImageError(path, cause)
+        image = image.convert(mode)
+    encoded = io.BytesIO()
+    resolution = {"dpi": page.dpi} if page.dpi else {}
+    image.save(encoded, output.name, **output.modes[image.mode], **resolution)
+    return encoded.getvalue()
+
+
+def write_encoded(
+    path: Path, pages: Iterable[bytes], check_name: Callable[[Path], None] = lambda _: None
+) -> list[Path]:
+    """The other half of `write_pages`. `check_name` sees each file's name first, and may raise."""
+    pages = iter(pages)
+    first_two = list(itertools.islice(pages, 2))
+    pages = itertools.chain(first_two, pages)
+    if len(first_two) == 1 or (first_two and _format_of(path) is _TIFF):
+        check_name(path)
+        if len(first_two) == 1:
+            files.write_bytes(path, first_two[0])
+        else:
+            _write_tiff(path, pages)
+        return [path]
+    names = []
+    with contextlib.ExitStack() as drafts:
+        for number, page in enumerate(pages, 1):
+            names.append(numbered(path, number))
+            check_name(names[-1])
+            drafts.enter_context(files.whole_or_nothing(names[-1])).write_bytes(page)
+    return names
+
+
+def numbered(path: Path, page_number: int) -> Path:
+    """Where a page goes when the format of `path` holds only one."""
+    return path.with_stem(f"{path.stem}-{page_number:03}")
+
+
+def _write_tiff(path: Path, pages: Iterable[bytes]) -> None:
+    """Pillow's `save_all` would need every page in memory at once."""
+    with (
+        files.whole_or_nothing(path) as draft,
+        draft.open("w+b") as file,
+        TiffImagePlugin.AppendingTiffWriter(file) as tiff,
+    ):
+        for page in pages:
+            if file.tell() + len(page) >= 2**32 - 16:
+                raise ImageError(path, "a TIFF holds at most 4 GiB; use .png")
+            tiff.write(page)
+            tiff.newFrame()
+
+
+def _format_of(path: Path) -> _Format:
+    extension = path.suffix.lower().removeprefix(".")
+    if extension in _FORMATS:
+        return _FORMATS[extension]
+    if extension in _LOSSY:
+        raise ImageError(path, f"{path.suffix} is lossy and would alter the dots; use .png or .tif")
+    raise ImageError(path, f"the name must end in one of .{', .'.join(_FORMATS)}")
+
+
+def _to_pillow(pixels: np.ndarray) -> Image.Image:
+    """An image in the narrowest mode that holds these pixels."""
+    is_colour = pixels.shape[:-2] == (3,) and pixels.dtype == np.uint8
+    if not is_colour and (pixels.ndim != 2 or pixels.dtype not in (bool, np.uint8, np.uint16)):
+        raise ValueError(
+            "a page is [height, width] of bool, uint8 or uint16, or [3, height, width] of uint8; "
+            f"got {pixels.shape} of {pixels.dtype}"
+        )
+    if is_colour:
+        return Image.merge("RGB", [Image.fromarray(channel) for channel in pixels])
+    if pixels.dtype == bool or np.count_nonzero(pixels) == np.count_nonzero(
+        pixels == np.iinfo(pixels.dtype).max
+    ):
+        return Image.frombytes("1", pixels.shape[::-1], np.packbits(pixels, axis=1).tobytes())
+    return Image.fromarray(pixels)
