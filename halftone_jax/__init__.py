@@ -1,1 +1,43 @@
 """Make halftones and identify the algorithm that made them."""
+
+import importlib
+from typing import Any
+
+from halftone_jax.methods.catalog import GUO_CLASSES, METHODS, ZENG_CLASSES
+from halftone_jax.methods.dbs import DBS
+from halftone_jax.methods.diffusion.kernel import Kernel, VariableKernel
+from halftone_jax.methods.dot_diffusion import DotDiffusion
+from halftone_jax.methods.halftoning import halftone
+from halftone_jax.methods.ordered import RimmedScreen, Screen
+
+# Imported on first use, so that dithering one file does not wait for Flax or Matplotlib.
+# "module" is the module itself, and "module:name" something in it.
+_LAZY = {
+    "screen_design": "methods.screen_design",
+}
+
+__all__ = [
+    "DBS",
+    "GUO_CLASSES",
+    "METHODS",
+    "ZENG_CLASSES",
+    "DotDiffusion",
+    "Kernel",
+    "RimmedScreen",
+    "Screen",
+    "VariableKernel",
+    "halftone",
+]
+__all__ += _LAZY
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module_name, _, attribute = _LAZY[name].partition(":")
+    module = importlib.import_module(f"{__name__}.{module_name}")
+    return getattr(module, attribute) if attribute else module
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

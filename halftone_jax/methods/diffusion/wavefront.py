@@ -1,0 +1,127 @@
+"""Raster error diffusion of one image, many rows at a time.
+
+A row can start as soon as the row above is a few pixels ahead. So each vector lane runs one row,
+a block of eight pixels behind the lane before it. A lane that ends its row goes on `lanes` rows
+further down, so none idles:
+
+    time ->   0    1    2    3    4    5    6    7
+    lane 0   r0b0 r0b1 r0b2 r0b3 r2b0 r2b1 r2b2 r2b3        (row, block)
+    lane 1        r1b0 r1b1 r1b2 r1b3 r3b0 r3b1 r3b2 ...
+
+The error from `down` rows up and `ahead` columns back is then always that of lane - down,
+8 * down + ahead pixels ago: one contiguous slice of a small ring of recent errors. The first lanes
+need the last lanes' errors from the previous round, which a delay line copies in front of them.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from halftone_jax.arrays import to_fixed
+from halftone_jax.methods.diffusion.arithmetic import BLOCK, Quantizer, Taps, read_row, write_row
+from halftone_jax.xla import as_one_kernel
+
+MAX_LANES = 64
+MIN_LANES = 8
+
+
+def suits(taps: Taps, height: int, width: int) -> bool:
+    """Whether the kernel's errors arrive in time, and the image fills enough lanes."""
+    in_time = all(BLOCK * down + ahead > 0 for down, ahead in taps)
+    return in_time and _lane_count(taps, height, width) >= max(MIN_LANES, taps[-1][0])
+
+
+def diffuse(
+    gray: jax.Array, shares: jax.Array, size: jax.Array, quantizer: Quantizer, taps: Taps
+) -> jax.Array:
+    """The packed rows of one [height, width] image, of which `size` is real."""
+    height, width = gray.shape
+    lanes = _lane_count(taps, height, width)
+    scan = functools.partial(_scan, taps=taps, shape=gray.shape, lanes=lanes)
+    # The last block may reach past the image.
+    skewed = as_one_kernel(scan)(jnp.pad(gray.ravel(), (0, BLOCK)), shares, size, quantizer)
+
+    row, block = jnp.ogrid[:height, : -(-width // BLOCK)]
+    period = jnp.maximum(_blocks_per_row(taps, size[1]), lanes)
+    time = row // lanes * period + row % lanes + block
+    byte = jnp.arange(quantizer.bytes_per_block)
+    index = (time[..., None] * byte.size + byte) * lanes + (row % lanes)[..., None]
+    return skewed.ravel().at[index].get(mode="clip").reshape(height, -1)
+
+
+def _blocks_per_row(taps: Taps, width: int | jax.Array) -> int | jax.Array:
+    """Includes a dead margin that keeps a row's errors from the next row in its lane."""
+    margin = max(abs(ahead) for _, ahead in taps)
+    return (width + margin + BLOCK - 1) // BLOCK
+
+
+def _lane_count(taps: Taps, height: int, width: int) -> int:
+    """A power of two, to fill vectors. The first lane must not catch up with the last."""
+    most = min(MAX_LANES, int(_blocks_per_row(taps, width)), height)
+    return 1 << most.bit_length() - 1
+
+
+def _scan(
+    pixels: jax.Array,
+    shares: jax.Array,
+    size: jax.Array,
+    quantizer: Quantizer,
+    *,
+    taps: Taps,
+    shape: tuple[int, ...],
+    lanes: int,
+) -> jax.Array:
+    """Runs the wavefront over flat pixels, and returns bytes [time, bytes per block, lane]."""
+    depth = taps[-1][0]
+    longest = int(_blocks_per_row(taps, shape[1]))
+    period = jnp.maximum(_blocks_per_row(taps, size[1]), lanes)
+    # Both rings have power-of-two lengths, so that a mask wraps their indices.
+    ring_mask = (1 << max(BLOCK * down + ahead for down, ahead in taps).bit_length()) - 1
+    delay_mask = (1 << (BLOCK * (longest - lanes)).bit_length()) - 1
+
+    def run_block(time: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        ring, delay_line, row, col, out = state
+        whole_blocks = lax.GatherDimensionNumbers((1,), (), (0,))
+        starts = (row * shape[1] + col)[:, None]
+        block = lax.gather(pixels, starts, whole_blocks, (BLOCK,), mode="clip").T
+
+        def run_pixel(k: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+            ring, delay_line, values = state
+            now = time * BLOCK + k
+            received = sum(
+                share * read_row(ring, now - BLOCK * down - ahead & ring_mask, depth - down, lanes)
+                for share, (down, ahead) in zip(shares, taps, strict=True)
+            )
+            value = quantizer.value(to_fixed(read_row(block, k, 0, lanes)), received)
+            # Reading it back keeps XLA from computing the sum again for each of its uses.
+            values = write_row(values, k, 0, value)
+            value = read_row(values, k, 0, lanes)
+            inside = (col + k >= 0) & (col + k < size[1])
+            error = jnp.where(inside, value - quantizer.gray(value), 0)
+            ring = write_row(ring, now & ring_mask, depth, error)
+
+            last_lanes = read_row(ring, now & ring_mask, lanes, depth)
+            delay_line = write_row(delay_line, now & delay_mask, 0, last_lanes)
+            delayed = read_row(delay_line, now - BLOCK * (period - lanes) & delay_mask, 0, depth)
+            return write_row(ring, now & ring_mask, 0, delayed), delay_line, values
+
+        values = jnp.zeros((BLOCK, lanes), jnp.int32)
+        ring, delay_line, values = lax.fori_loop(0, BLOCK, run_pixel, (ring, delay_line, values))
+        out = write_row(out, time, 0, quantizer.pack(values))
+        ends = col + BLOCK == period * BLOCK
+        return ring, delay_line, row + ends * lanes, jnp.where(ends, 0, col + BLOCK), out
+
+    def duration(height: int | jax.Array, period: int | jax.Array) -> int | jax.Array:
+        return (height + lanes - 1) // lanes * period + lanes
+
+    lane = jnp.arange(lanes, dtype=jnp.int32)
+    start = (
+        jnp.zeros((ring_mask + 1, depth + lanes), jnp.int32),
+        jnp.zeros((delay_mask + 1, depth), jnp.int32),
+        lane,
+        -BLOCK * lane,
+        jnp.zeros((duration(shape[0], longest), quantizer.bytes_per_block, lanes), jnp.uint8),
+    )
+    return lax.fori_loop(0, duration(size[0], period), run_block, start)[-1]
