@@ -4,15 +4,16 @@ With h the eye's filter, DBS minimises E = sum of (h * (dots - gray))^2 by toggl
 swapping it with a neighbour, until no such move helps. c_pp is the autocorrelation of h, and
 c_pe = c_pp * (dots - gray) is half the gradient of E. Both are integers here.
 
-The image is cut into square tiles in four colours, like a 2x2 chequerboard. Tiles of one colour
-are too far apart to interact, so a group of them is swept at once, each in raster order. A tile
-is swept again only after a change in or beside it. The order of the moves depends on nothing but
-the position in the image, so padding, batching and the size of a group cannot change the dots.
+The image is cut into square tiles. Tiles that do not touch cannot interact, so a group of them is
+swept at once, each in raster order, and a tile is swept again only after a change in or beside it.
+The order of the moves depends only on their places in the image, so padding, batching and the size
+of a group cannot change the dots.
+
+The dots are kept as *flips*, what a toggle would add: 1 on black, -1 on white, 0 outside the image.
 """
 
 import dataclasses
 import functools
-import itertools
 import math
 import numbers
 from typing import ClassVar, NamedTuple
@@ -28,7 +29,13 @@ from halftone_jax.methods.noise import pixel_noise
 
 MAX_FILTER_SIZE = 31
 _TAP_BITS = 15  # Each axis of c_pp sums to 2^15, so c_pe fits in int32.
-_NEIGHBOURS = [step for step in itertools.product((-1, 0, 1), repeat=2) if any(step)]
+_NEIGHBOURS = [place for place in np.ndindex(3, 3) if place != (1, 1)]
+_BITS = 1 << np.arange(9, dtype=np.int32).reshape(3, 3)
+_WAVE_PERIOD = 32  # Tiles this far apart start together, so that the turns do not grow with size.
+
+_slice = functools.partial(lax.dynamic_slice, allow_negative_indices=False)
+_rows = functools.partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
+_update = functools.partial(lax.dynamic_update_slice, allow_negative_indices=False)
 
 
 @jax.tree_util.register_static
@@ -74,13 +81,12 @@ def direct_binary_search(
         size: The height and width before padding.
         seeds: Each image's starting noise.
     """
-    count, height, width = gray.shape
+    _, height, width = gray.shape
     taps = spec.autocorrelation
     tiling = _Tiling.of(gray.shape, taps)
     rows, cols = jnp.arange(height)[:, None], jnp.arange(width)
     inside = (rows < size[0]) & (cols < size[1])
     noise = (pixel_noise(seeds[:, None, None], rows, cols) % arrays.WHITE).astype(jnp.int32)
-    # What a toggle would add to each pixel: 1 on black, -1 on white, and 0 outside the image.
     flips = jnp.where(arrays.to_fixed(gray) > noise, jnp.int8(-1), jnp.int8(1))
     flips = tiling.framed(jnp.where(inside, flips, 0))
     targets = _blurred_gray(
@@ -89,17 +95,19 @@ def direct_binary_search(
 
     _, tile_rows, tile_cols = jnp.indices(tiling.grid, sparse=True)
     live = (tile_rows * tiling.side < size[0]) & (tile_cols * tiling.side < size[1])
-    colours = tile_rows % 2 * 2 + tile_cols % 2
+    # A tile comes one turn after its left neighbour and two after its upper one, as in a raster
+    # scan, whose error is 0.7% lower than a chequerboard's. Each goes again four turns later.
+    first_turn = (2 * tile_rows + tile_cols) % _WAVE_PERIOD
 
-    def sweep_colour(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        flips, unsettled, colour = state
-        due = unsettled & (colours == colour)
+    def take_turn(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        flips, unsettled, turn = state
+        due = unsettled & (turn >= first_turn) & (turn % 4 == first_turn % 4)
         flips, changed = _sweep_tiles(flips, targets, due, tiling, taps)
         disturbed = lax.reduce_window(changed, False, lax.bitwise_or, (1, 3, 3), (1, 1, 1), "SAME")
-        return flips, (unsettled & ~due) | (disturbed & live), (colour + 1) % 4
+        return flips, (unsettled & ~due) | (disturbed & live), turn + 1
 
     start = (flips, jnp.broadcast_to(live, tiling.grid), jnp.int32(0))
-    flips, _, _ = lax.while_loop(lambda state: state[1].any(), sweep_colour, start)
+    flips, _, _ = lax.while_loop(lambda state: state[1].any(), take_turn, start)
     return flips[:, tiling.halo : tiling.halo + height, tiling.halo : tiling.halo + width] < 0
 
 
@@ -116,9 +124,9 @@ class _Tiling(NamedTuple):
         halo = len(taps) // 2 + 1
         side = max(16, halo + 1)
         grid = (shape[0], -(-shape[1] // side), -(-shape[2] // side))
-        # A CPU wants a group in its cache; an accelerator wants few, wide steps.
-        lanes = 32 if jax.default_backend() == "cpu" else 8192
-        return cls(grid, side, halo, min(lanes, math.prod(grid)))
+        # A CPU wants whole vectors, few idle lanes and a group in its cache; others, few steps.
+        widest = 128 if jax.default_backend() == "cpu" else 8192
+        return cls(grid, side, halo, min(widest, 32 * (1 + math.prod(grid) // 2048)))
 
     def framed(self, images: jax.Array) -> jax.Array:
         """Pads with zeros to whole tiles and their halos."""
@@ -151,12 +159,21 @@ def _filter(values: jax.Array, taps: np.ndarray, axis: int) -> jax.Array:
     return functools.reduce(jnp.add, map(jnp.multiply, shifted, taps.tolist()))
 
 
+def _filter_down(values: jax.Array, taps: np.ndarray) -> jax.Array:
+    """`_filter` on axis 0, as a loop so that XLA does not redo it for each tap of a second pass."""
+
+    def one_row(top: jax.Array) -> jax.Array:
+        return _filter(_rows(values, top, len(taps)), taps, 0)[0]
+
+    return lax.map(one_row, jnp.arange(len(values) - len(taps) + 1))
+
+
 def _blurred_gray(framed: jax.Array, tiling: _Tiling, taps: np.ndarray) -> jax.Array:
     """c_pp * gray on each tile and its rim, as [tile, row, column]."""
 
     def blur_group(tiles: jax.Array) -> jax.Array:
         fixed = arrays.to_fixed(tiling.read(framed, tiles))
-        down = _filter(fixed, taps, 0)
+        down = xla.as_one_kernel(functools.partial(_filter_down, taps=taps))(fixed)
         # The second pass would overflow, so it takes the high and low bits apart.
         blurred = (_filter(down >> 15, taps, 1) + (_filter(down & 0x7FFF, taps, 1) >> 15)) >> 1
         return (blurred + (blurred >> 16)).transpose(2, 0, 1)  # White is 65535, not 2^16.
@@ -172,69 +189,93 @@ def _sweep_tiles(
     """Sweeps the due tiles once, a group at a time. Returns the flips and which tiles changed."""
     (queue,) = jnp.nonzero(due.ravel(), size=len(targets), fill_value=due.size)
     queue = queue.astype(jnp.int32).reshape(-1, tiling.lanes)
-    rim = slice(tiling.halo - 1, tiling.halo + tiling.side + 1)
+    sweep = xla.as_one_kernel(functools.partial(_sweep, taps=taps))
 
     def sweep_group(group: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         flips, changed = state
         tiles = queue[group]
-        around = tiling.read(flips, tiles)
-        white = (around < 0).astype(jnp.int32)
         target = targets.at[tiles].get(mode="clip").transpose(1, 2, 0)
-        c_pe = _filter(_filter(white, taps, 0), taps, 1) - target
-        before = around[rim, rim].astype(jnp.int32)
-        after, moved = xla.as_one_kernel(functools.partial(_sweep, taps=taps))(before, c_pe)
-        return (
-            tiling.write(flips, tiles, after.astype(jnp.int8)),
-            changed.at[tiles].set(moved, mode="drop"),
-        )
+        swept, moved = sweep(tiling.read(flips, tiles), target)
+        return tiling.write(flips, tiles, swept), changed.at[tiles].set(moved, mode="drop")
 
     groups = -(-due.sum() // tiling.lanes)
     flips, changed = lax.fori_loop(0, groups, sweep_group, (flips, jnp.zeros(due.size, bool)))
     return flips, changed.reshape(due.shape)
 
 
-def _sweep(flips: jax.Array, c_pe: jax.Array, taps: np.ndarray) -> tuple[jax.Array, jax.Array]:
-    side, lanes, radius = flips.shape[0] - 2, flips.shape[2], len(taps) // 2
-    c_pe = jnp.pad(c_pe, [(0, radius), (radius, radius), (0, 0)])
-    shifted = np.stack([np.roll(np.pad(taps, 1), k) for k in (-1, 0, 1)])[:, :, None]
-    centre = int(taps[radius]) ** 2
-    near = np.outer(shifted[1, radius : radius + 3], shifted[1, radius : radius + 3])
+def _sweep(flips: jax.Array, target: jax.Array, taps: np.ndarray) -> tuple[jax.Array, jax.Array]:
+    """Makes the best move at each pixel of a group of tiles, in raster order.
 
-    def choose(flips, c_pe, site):
-        row, col = site // side, site % side
-        f = lax.dynamic_slice(flips, (row, col, 0), (3, 3, lanes), allow_negative_indices=False)
-        c = lax.dynamic_slice(
-            c_pe, (row, col + radius, 0), (3, 3, lanes), allow_negative_indices=False
-        )
-        own = f[1, 1]
-        best = centre // 2 + own * c[1, 1]
-        move = jnp.where(best < 0, 4, -1)
-        best = jnp.minimum(best, 0)
-        for dy, dx in _NEIGHBOURS:
-            change = centre - int(near[dy + 1, dx + 1]) + own * (c[1, 1] - c[dy + 1, dx + 1])
-            better = (own * f[dy + 1, dx + 1] < 0) & (change < best)
-            best, move = jnp.where(better, change, best), jnp.where(better, dy * 3 + dx + 4, move)
-        return jnp.where(move < 0, 0, own * (move + 1))
+    Args:
+        flips: [row, column, tile], with the halo.
+        target: c_pp * gray, with the rim.
+        taps: One axis of c_pp.
 
-    def step(site, state):
-        flips, c_pe, move, moved = state
-        row, col = site // side, site % side
-        sign, which = jnp.sign(move), jnp.abs(move) - 1
-        pick = lambda low, mid, t: jnp.where(low, t[0], jnp.where(mid, t[1], t[2]))
-        down = pick(which < 3, which < 6, shifted[:, radius:]) * jnp.where(which == 4, 0, sign)
-        across = pick((0o111 >> which) & 1 == 1, (0o222 >> which) & 1 == 1, shifted)
-        own = shifted[1, radius:, None] * shifted[1]
-        delta = own * sign - down[:, None] * across
-        old = lax.dynamic_slice(c_pe, (row, col, 0), delta.shape, allow_negative_indices=False)
-        c_pe = lax.dynamic_update_slice(
-            c_pe, old + delta, (row, col, 0), allow_negative_indices=False
-        )
-        old = lax.dynamic_slice(flips, (row, col, 0), (3, 3, lanes), allow_negative_indices=False)
-        index = np.arange(9).reshape(3, 3, 1)
-        new = jnp.where((move != 0) & ((index == 4) | (index == which)), -old, old)
-        flips = lax.dynamic_update_slice(flips, new, (row, col, 0), allow_negative_indices=False)
-        return flips, c_pe, choose(flips, c_pe, site + 1), moved | move
+    Returns:
+        The new flips with the rim, and whether each tile changed.
+    """
+    radius, span = len(taps) // 2, len(target)
 
+    def sweep_row(top: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        # A row's moves read three rows of c_pe. Filtering them afresh is cheaper than keeping
+        # all of c_pe up to date.
+        flips, changed = state
+        white = (_rows(flips, top, len(taps) + 2) < 0).astype(jnp.uint16)
+        c_pe = _filter(_filter_down(white, taps).astype(jnp.int32), taps, 1) - _rows(target, top, 3)
+        strip = _rows(flips, top + radius, 3)[:, radius : radius + span]
+        strip, moves = _sweep_row(strip.astype(jnp.int32), c_pe, taps)
+        corner = (top + radius, radius, 0)
+        return _update(flips, strip.astype(jnp.int8), corner), changed | moves
+
+    start = flips, jnp.zeros(flips.shape[2], jnp.int32)
+    flips, changed = lax.fori_loop(0, span - 2, sweep_row, start)
+    return flips[radius : radius + span, radius : radius + span], changed != 0
+
+
+def _sweep_row(flips: jax.Array, c_pe: jax.Array, taps: np.ndarray) -> tuple[jax.Array, jax.Array]:
+    """Visits the middle one of three rows. Returns their flips and the union of the moves."""
+    radius, lanes = len(taps) // 2, flips.shape[2]
+    # One axis of the bump that a flip adds to c_pe, for a pixel before, at and after the centre.
+    # What lies before the 3x3 pixels is not read again.
+    bumps = np.stack([np.pad(taps, (k, 2 - k))[radius:, None] for k in range(3)])
+
+    def choose(flips: jax.Array, c_pe: jax.Array, left: jax.Array) -> tuple[jax.Array, ...]:
+        near = (_slice(values, (0, left, 0), (3, 3, lanes)) for values in (flips, c_pe))
+        move = _best_move(*near, bumps[1, :3, 0])
+        partner = abs(move) & ~_BITS[1, 1]
+        down = sum(bumps[k, :3] * (partner & _BITS[k].sum() != 0) for k in range(3))
+        across = sum(bumps[k] * (partner & _BITS[:, k].sum() != 0) for k in range(3))
+        return move, down * jnp.sign(move), across
+
+    def visit(left: jax.Array, state: tuple) -> tuple:
+        # A move is chosen in one step and made in the next. Otherwise XLA fuses the two, and
+        # repeats the choice for each value that the move changes.
+        flips, c_pe, (move, partner_down, partner_across), moves = state
+        corner = (0, left, 0)
+        bump = bumps[1, :3, None] * bumps[1] * jnp.sign(move)
+        bump -= partner_down[:, None] * partner_across
+        c_pe = _update(c_pe, _slice(c_pe, corner, bump.shape) + bump, corner)
+        near = _slice(flips, corner, (3, 3, lanes))
+        flips = _update(flips, jnp.where(abs(move) & _BITS[..., None], -near, near), corner)
+        return flips, c_pe, choose(flips, c_pe, left + 1), moves | move
+
+    c_pe = jnp.pad(c_pe, [(0, 0), (0, radius), (0, 0)])
     first = choose(flips, c_pe, 0)
-    flips, _, _, moved = lax.fori_loop(0, side * side, step, (flips, c_pe, first, first))
-    return flips, moved != 0
+    flips, _, _, moves = lax.fori_loop(0, flips.shape[1] - 2, visit, (flips, c_pe, first, first[0]))
+    return flips, moves
+
+
+def _best_move(flips: jax.Array, c_pe: jax.Array, taps: np.ndarray) -> jax.Array:
+    """The toggle or swap that lowers E most at the centre of 3x3 pixels, or 0 if none does.
+
+    A move is the `_BITS` of the pixels that it flips, negated if the centre turns black.
+    """
+    c_pp, own = np.outer(taps, taps).tolist(), flips[1, 1]
+    toggle = c_pp[1][1] // 2 + own * c_pe[1, 1]  # Half the change in E, as is `swap`.
+    best, pixels = jnp.minimum(toggle, 0), jnp.where(toggle < 0, _BITS[1, 1], 0)
+    for y, x in _NEIGHBOURS:
+        swap = c_pp[1][1] - c_pp[y][x] + own * (c_pe[1, 1] - c_pe[y, x])
+        better = (own * flips[y, x] < 0) & (swap < best)
+        best = jnp.where(better, swap, best)
+        pixels = jnp.where(better, _BITS[1, 1] | _BITS[y, x], pixels)
+    return own * pixels
