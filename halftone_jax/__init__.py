@@ -13,6 +13,10 @@ from halftone_jax.methods.ordered import RimmedScreen, Screen
 # Imported on first use, so that dithering one file does not wait for Flax or Matplotlib.
 # "module" is the module itself, and "module:name" something in it.
 _LAZY = {
+    "pair_classifier": "models.pair_classifier",
+    "pixel_pairs": "features.pixel_pairs:pixel_pairs",
+    "plots": "plots",
+    "srkda": "models.srkda",
     "screen_design": "methods.screen_design",
 }
 

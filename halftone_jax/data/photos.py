@@ -1,0 +1,172 @@
+"""Square gray photos, streamed from a folder or cut from those that ship in scikit-image."""
+
+import dataclasses
+import fnmatch
+import hashlib
+import importlib.resources
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int, UInt8
+from PIL import Image
+
+from halftone_jax import arrays, files, images
+
+EMBEDDED_SCENES = (
+    "astronaut.png",
+    "brick.png",
+    "camera.png",
+    "cell.png",
+    "chelsea.png",
+    "clock_motion.png",
+    "coffee.png",
+    "grass.png",
+    "gravel.png",
+    "hubble_deep_field.jpg",
+    "retina.jpg",
+    "rocket.jpg",
+)
+"""The photographs in scikit-image's wheel that are CC0 or in the public domain."""
+
+CROPS_PER_SCENE = 24
+
+
+class Photos(NamedTuple):
+    """A batch of photos. Crops of one photograph share a scene, and belong in one split."""
+
+    names: tuple[str, ...]
+    scenes: Int[np.ndarray, " n"]
+    pixels: UInt8[np.ndarray, "n size size"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """A photo that has been found but not yet read.
+
+    Attributes:
+        name: Its path within the folder.
+        path: The file.
+        scene: A number shared by the crops of one file.
+        crop: The number of a random crop, or None for the largest central square.
+    """
+
+    name: str
+    path: Path
+    scene: int
+    crop: int | None = None
+
+
+def find_photos(
+    folder: files.PathLike | None, *, patterns: Sequence[str] = (), limit: int | None = None
+) -> list[Entry]:
+    """Lists the images under a folder, or without one, crops of the embedded photographs.
+
+    Args:
+        folder: Searched with its subfolders.
+        patterns: Keep the files whose name or relative path matches any, such as "beach_*".
+        limit: Keep at most this many, evenly spread over the list.
+    """
+    if folder is None:
+        root = Path(str(importlib.resources.files("skimage") / "data"))
+        entries = [
+            Entry(f"{name}#{crop}", root / name, scene, crop)
+            for scene, name in enumerate(EMBEDDED_SCENES)
+            for crop in range(CROPS_PER_SCENE)
+        ]
+    elif not Path(folder).is_dir():
+        raise ValueError(f"there is no folder of photos at {folder}")
+    else:
+        entries = [
+            Entry(path.relative_to(folder).as_posix(), path, scene)
+            for scene, path in enumerate(images.find_images(folder))
+        ]
+    if patterns:
+        entries = [entry for entry in entries if _matches(entry, patterns)]
+    if limit and limit < len(entries):
+        entries = [entries[index * len(entries) // limit] for index in range(limit)]
+    return entries
+
+
+def stream_photos(
+    entries: Iterable[Entry], *, size: int, batch_size: int, on_skip: Callable[[str], None]
+) -> Iterator[Photos]:
+    """Reads photos as they are needed, each resized to size x size. The last batch may be short.
+
+    Args:
+        entries: From `find_photos`.
+        size: The side in pixels.
+        batch_size: The photos in a batch.
+        on_skip: Gets one line, with the name and the cause, for each unreadable file, and for each
+            copy of an earlier photo, which could otherwise land on both sides of a split.
+    """
+    squares = _read_squares(entries, size, on_skip)
+    while batch := list(itertools.islice(squares, batch_size)):
+        yield Photos(
+            tuple(entry.name for entry, _ in batch),
+            np.array([entry.scene for entry, _ in batch]),
+            np.stack([square for _, square in batch]),
+        )
+
+
+def join_photos(batches: Iterable[Photos]) -> Photos:
+    """One batch that holds them all."""
+    names, scenes, pixels = zip(*batches, strict=True)
+    return Photos(tuple(itertools.chain(*names)), np.concatenate(scenes), np.concatenate(pixels))
+
+
+def pad_photos(photos: Photos, count: int) -> Photos:
+    """Repeats photos up to `count`, so that a short last batch needs no compilation of its own."""
+    if len(photos.names) == count:
+        return photos
+    rows = np.arange(count) % len(photos.names)
+    names = tuple(photos.names[row] for row in rows)
+    return Photos(names, photos.scenes[rows], photos.pixels[rows])
+
+
+def _matches(entry: Entry, patterns: Sequence[str]) -> bool:
+    return any(
+        fnmatch.fnmatchcase(name.lower(), pattern.lower())
+        for name in (entry.name, entry.path.name)
+        for pattern in patterns
+    )
+
+
+def _read_squares(
+    entries: Iterable[Entry], size: int, on_skip: Callable[[str], None]
+) -> Iterator[tuple[Entry, np.ndarray]]:
+    first_with: dict[bytes, Entry] = {}
+    for path, crops in itertools.groupby(entries, key=lambda entry: entry.path):
+        try:
+            gray = _to_bytes(images.read_gray(path))
+        except images.ImageError as error:
+            on_skip(str(error))
+            continue
+        for entry in crops:
+            square = _square(gray, entry, size)
+            first = first_with.setdefault(hashlib.sha256(square.data).digest(), entry)
+            if first.scene == entry.scene:
+                yield entry, square
+            else:
+                on_skip(f"{path}: the same picture as {first.name}")
+
+
+def _to_bytes(gray: np.ndarray) -> np.ndarray:
+    if gray.dtype == np.uint8:
+        return gray
+    return np.round(gray * np.float32(255 / arrays.white_of(gray.dtype))).astype(np.uint8)
+
+
+def _square(gray: np.ndarray, entry: Entry, size: int) -> np.ndarray:
+    if entry.crop is None and gray.shape == (size, size):
+        return np.ascontiguousarray(gray)
+    zoom, down, across = 1.0, 0.5, 0.5
+    if entry.crop is not None:
+        random = np.random.default_rng([entry.scene, entry.crop])
+        zoom, down, across = random.uniform([0.4, 0, 0], 1)
+    side = zoom * min(gray.shape)
+    top, left = down * (gray.shape[0] - side), across * (gray.shape[1] - side)
+    box = (left, top, left + side, top + side)
+    return np.asarray(Image.fromarray(gray).resize((size, size), Image.Resampling.LANCZOS, box))

@@ -1,0 +1,65 @@
+"""Training, validation and test sets that never share a scene."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+Indices = Int[np.ndarray, " n"]
+
+
+class Split(NamedTuple):
+    """Indices of the items in each part, in shuffled order of their scenes."""
+
+    train: Indices
+    validation: Indices
+    test: Indices
+
+
+def shuffle_by_scene(scenes: Indices, *, seed: int) -> Indices:
+    """An order of the items in which the scenes are shuffled and each one's items adjacent."""
+    distinct, scene_of = np.unique(scenes, return_inverse=True)
+    places = np.random.default_rng(seed).permutation(len(distinct))
+    return np.argsort(places[scene_of], kind="stable")
+
+
+def split_by_scene(
+    scenes: Indices, *, seed: int, shares: tuple[float, float, float] = (3, 1, 1)
+) -> Split:
+    """Deals whole scenes into three parts.
+
+    Args:
+        scenes: For each item (a photo, a halftone or a patch), the photograph it comes from.
+        seed: With the set of scenes, it fixes the split, however many items each scene has.
+        shares: Relative numbers of scenes. A share above zero gets at least one.
+
+    Raises:
+        ValueError: If there are fewer scenes than parts.
+    """
+    if len(shares) != 3 or min(shares) < 0 or shares[0] == 0:
+        raise ValueError(f"a split needs three shares such as 3,1,1, got {shares}")
+    count, needed = len(np.unique(scenes)), np.count_nonzero(shares)
+    if count < needed:
+        raise ValueError(f"too few photos: {count} cannot be split into {needed} parts")
+    sizes = np.maximum(np.round(count * np.divide(shares, sum(shares))), np.sign(shares))
+    sizes[sizes.argmax()] += count - sizes.sum()
+    order = shuffle_by_scene(scenes, seed=seed)
+    starts = _scene_starts(np.asarray(scenes)[order])
+    return Split(*np.split(order, starts[np.cumsum(sizes[:2]).astype(int)]))
+
+
+def cut_between_scenes(order: Indices, scenes: Indices, size: int) -> tuple[Indices, Indices]:
+    """Cuts an order from `shuffle_by_scene` after the last scene that fits in `size` items.
+
+    Both sides keep at least one scene.
+    """
+    cuts = _scene_starts(scenes[order])[1:-1]
+    if not cuts.size:
+        raise ValueError("too few photos: one cannot be split into two parts")
+    cut = cuts[max(np.searchsorted(cuts, size, side="right") - 1, 0)]
+    return order[:cut], order[cut:]
+
+
+def _scene_starts(scenes: Indices) -> Indices:
+    """Where each run of equal scenes begins, and then where the last one ends."""
+    return np.concatenate([[0], np.flatnonzero(np.diff(scenes)) + 1, [len(scenes)]])

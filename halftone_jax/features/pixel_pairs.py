@@ -1,0 +1,185 @@
+"""How often two pixels at each offset are both black, unlike or both white (Zeng et al., 2016).
+
+Only white pairs are counted, and only for half of the offsets. The other half is their mirror
+image, and the other two matrices follow from how many white pixels have a partner at all.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float, Num
+
+from halftone_jax import arrays
+
+MAX_RADIUS = 64
+_WORD = 32
+_SLICES = 16
+_PIXELS_AT_ONCE = 1 << 20
+
+
+class PixelPairs(NamedTuple):
+    """Matrices [..., L, L]. The entry [R + dy, R + dx] is for partners dy down and dx across."""
+
+    m00: Float[Array, "*b l l"]
+    m10: Float[Array, "*b l l"]
+    m11: Float[Array, "*b l l"]
+
+
+def pixel_pairs(
+    halftone: ArrayLike,
+    radius: int = 5,
+    *,
+    block: int | None = None,
+    normalize: bool = True,
+    check_range: bool = True,
+) -> PixelPairs:
+    """The pixel-pair matrices M00, M10 and M11 of Zeng et al., section 3.
+
+    Args:
+        halftone: [..., height, width], see `arrays.Image`. Bool is packed into bits, which is
+            fastest. Otherwise gray levels p and q in [0, 1] add pq to M11, (1 - p)(1 - q) to M00
+            and the rest to M10, which gives the same counts on a two-level image.
+        radius: R, the greatest offset along each axis. The matrices have the side L = 2R + 1.
+        block: The paper's K: pairs stay inside K x K blocks, and pixels left over at the right
+            and bottom are ignored. By default the whole image is one block.
+        normalize: Whether each matrix sums to 1, as in the paper; one without pairs is zeros.
+            Otherwise they hold counts: int32 for bool input, and float32 for any other.
+        check_range: Pass False for floats that stray outside [0, 1], such as noisy pixels.
+    """
+    image = arrays.as_image(halftone, check_range=check_range)
+    if not 0 <= operator.index(radius) <= MAX_RADIUS:
+        raise ValueError(f"radius must be from 0 to {MAX_RADIUS}, got {radius}")
+    if block is not None and operator.index(block) < 1:
+        raise ValueError(f"block must be at least 1, got {block}")
+    if image.shape[-2] * image.shape[-1] >= 2**31:
+        raise ValueError(f"pairs are counted in int32, too few for an image of {image.shape[-2:]}")
+    return _pixel_pairs(image, int(radius), block, normalize)
+
+
+def normalized(counts: Num[Array, "*b l l"]) -> Float[Array, "*b l l"]:
+    """Scales each matrix to sum to 1, or to zeros if it has no pairs."""
+    counts = jnp.asarray(counts, jnp.float32)
+    total = counts.sum((-2, -1), keepdims=True)
+    return jnp.where(total > 0, counts / jnp.where(total > 0, total, 1), 0)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+def _pixel_pairs(images: Array, radius: int, block: int | None, normalize: bool) -> PixelPairs:
+    *batch, height, width = images.shape
+    count = functools.partial(_count_image, radius=radius, block=block)
+    flat = images.reshape(-1, height, width)
+    # A few images at a time stay in the cache. A group that divides the batch compiles only once.
+    most = max(_PIXELS_AT_ONCE // (height * width), 1)
+    group = max(size for size in range(1, most + 1) if len(flat) % size == 0)
+    counts = lax.map(jax.vmap(count), flat.reshape(-1, group, height, width))
+    counts = counts.reshape(*batch, *counts.shape[2:])
+    return PixelPairs(*jnp.moveaxis(normalized(counts) if normalize else counts, -3, 0))
+
+
+def _count_image(image: Array, radius: int, block: int | None) -> Num[Array, "3 l l"]:
+    count = _count_bits if image.dtype == bool else _count_grays
+    if block is None:
+        return count(image, radius)
+    height, width = (min(block, side) for side in image.shape)
+    rows, cols = image.shape[0] // height, image.shape[1] // width
+    blocks = image[: rows * height, : cols * width].reshape(rows, height, cols, width)
+    blocks = blocks.swapaxes(1, 2).reshape(-1, height, width)
+    return jax.vmap(lambda one: count(one, radius))(blocks).sum(0)
+
+
+def _count_bits(image: Bool[Array, "h w"], radius: int) -> Num[Array, "3 l l"]:
+    """Counts 32 pairs with one AND and one population count.
+
+    The image is cut into 32 bands, and bit k of every word belongs to band k. So neighbouring
+    pixels lie in neighbouring words, at the same bit, and an offset is a plain slice. Below the
+    last row of words come the first rows again, shifted by one band.
+    """
+    depth = -(-len(image) // _WORD)
+    bands = jnp.pad(image, ((0, _WORD * depth - len(image)), (0, 0))).reshape(_WORD, depth, -1)
+    words = functools.reduce(
+        operator.or_, (band.astype(jnp.uint32) << bit for bit, band in enumerate(bands))
+    )
+    shifts, rows = np.divmod(np.arange(depth + radius), depth)
+    extended = words[rows] >> shifts[:, None].astype(np.uint32)
+    white = _correlate(words, extended, radius, lambda a, b: lax.population_count(a & b))
+    white = white.astype(jnp.int32)
+    return _complete(image, white, white[radius, radius])
+
+
+def _count_grays(image: Array, radius: int) -> Num[Array, "3 l l"]:
+    gray = arrays.to_unit(image)
+    # Count the rarer colour: as a small difference of large sums it would be lost to rounding.
+    inverted = gray.mean() > 0.5
+    gray = jnp.where(inverted, 1 - gray, gray)
+    counts = _complete(gray, _correlate(gray, gray, radius, operator.mul), gray.sum())
+    return jnp.where(inverted, counts[::-1], counts)
+
+
+def _correlate(
+    plane: Array, partners: Array, radius: int, product: Callable[[Array, Array], Array]
+) -> Num[Array, "l l"]:
+    """The sum of product(plane[y, x], partners[y + dy, x + dx]) for each offset.
+
+    With a margin of zeros after each row and the rows joined end to end, every offset is one
+    number. XLA adds slices far faster than it reduces, so `_SLICES` of them are added first.
+    """
+    stride = plane.shape[1] + radius
+    offsets = np.add.outer(np.arange(radius + 1) * stride, np.arange(-radius, radius + 1))
+    offsets = offsets.ravel()[radius:]
+    length = -(-len(plane) * stride // (8 * _SLICES)) * 8
+
+    def join_rows(rows: Array, size: int) -> Array:
+        joined = jnp.pad(rows, ((0, 0), (0, radius))).ravel()
+        return jnp.pad(joined, (0, max(size - len(joined), 0)))
+
+    ours = join_rows(plane, _SLICES * length).reshape(_SLICES, length)
+    theirs = join_rows(partners, _SLICES * length + offsets[-1])
+
+    def total(offset: Array) -> Array:
+        products = (
+            product(
+                part,
+                lax.dynamic_slice(
+                    theirs, [offset + index * length], [length], allow_negative_indices=False
+                ),
+            )
+            for index, part in enumerate(ours)
+        )
+        return functools.reduce(operator.add, products).sum()
+
+    half = lax.map(total, offsets)
+    return jnp.concatenate([half[:0:-1], half]).reshape(2 * radius + 1, -1)
+
+
+def _complete(image: Array, both_white: Num[Array, "l l"], white: Array) -> Num[Array, "3 l l"]:
+    """M00, M10 and M11, from M11 and the sum of the image."""
+    radius, dtype = len(both_white) // 2, both_white.dtype
+    rows, lonely_rows = _border(image.shape[0], radius)
+    cols, lonely_cols = _border(image.shape[1], radius)
+    row_strip, col_strip = image[rows].astype(dtype), image[:, cols].astype(dtype)
+    dot = functools.partial(jnp.matmul, precision="highest")
+    with_partner = (
+        white
+        - dot(lonely_rows, row_strip.sum(1))[:, None]
+        - dot(lonely_cols, col_strip.sum(0))[None, :]
+        + dot(dot(lonely_rows, row_strip[:, cols]), lonely_cols.T)
+    )
+    pairs = np.outer(image.shape[0] - lonely_rows.sum(1), image.shape[1] - lonely_cols.sum(1))
+    white_black = with_partner - both_white
+    unlike = white_black + white_black[::-1, ::-1]
+    counts = jnp.stack([pairs - both_white - unlike, unlike, both_white])
+    return jnp.where(pairs > 0, counts, 0)
+
+
+def _border(size: int, radius: int) -> tuple[np.ndarray, np.ndarray]:
+    """The places near the ends of an axis, and for each offset which of them have no partner."""
+    places = np.union1d(np.arange(min(radius, size)), np.arange(max(size - radius, 0), size))
+    partners = places + np.arange(-radius, radius + 1)[:, None]
+    return places, (partners < 0) | (partners >= size)

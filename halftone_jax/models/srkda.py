@@ -1,0 +1,289 @@
+"""Spectral regression kernel discriminant analysis, with nearest centroids (Zeng et al., 2016).
+
+The discriminant directions of eq. 12 are found without an eigenproblem: ridge regression onto
+c - 1 orthogonal responses, each constant within a class, gives the same subspace.
+"""
+
+import dataclasses
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float, Int
+
+from halftone_jax import files, storage
+from halftone_jax.models import regression
+from halftone_jax.models.regression import dot
+
+KERNELS = ("rbf", "linear")
+GAMMAS = (0.03, 0.1, 0.3)
+RIDGES = (1e-3, 3e-2)
+EXACT_UP_TO = 4096
+"""By default, more samples than this get the low-rank solve."""
+RANK = 1024
+
+_KIND, _VERSION = "srkda", 1
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """A fitted classifier, which passes through `jit`.
+
+    Attributes:
+        mean: Of each feature over the training samples.
+        scale: Their standard deviations.
+        landmarks: The standardised samples that the kernel is centred on; None in the linear form.
+        weights: The paper's alpha (eq. 15), or A with the intercept last (eq. 27).
+        centroids: Of the classes, in the embedding.
+        labels: Of the classes, ascending.
+        gamma: See `fit`.
+        ridge: The one that was used.
+    """
+
+    mean: Float[Array, " d"]
+    scale: Float[Array, " d"]
+    landmarks: Float[Array, "m d"] | None
+    weights: Float[Array, "m c-1"]
+    centroids: Float[Array, "c c-1"]
+    labels: Int[Array, " c"]
+    gamma: float
+    ridge: float
+
+
+class Trial(NamedTuple):
+    """Settings that `tune` tried, and their mean per-class rate on the validation samples."""
+
+    gamma: float
+    ridge: float
+    accuracy: float
+
+
+def fit(
+    features: ArrayLike,
+    labels: ArrayLike,
+    *,
+    kernel: str = "rbf",
+    gamma: float = 0.1,
+    ridge: float = 1e-3,
+    rank: int | None = None,
+) -> Model:
+    """Fits a model with given settings, in float32. `tune` chooses them on validation data.
+
+    Args:
+        features: [samples, ...]. Each sample is flattened and each feature standardised.
+        labels: [samples], any integers.
+        kernel: "rbf" solves (K + ridge I) alpha = y (eq. 15), "linear" the least squares of eq. 26.
+        gamma: K is exp(-gamma times the mean squared difference of two samples' features).
+        ridge: The paper's delta. If it is too small for float32 to give an accurate solution, it
+            is raised, with a warning, until it is not.
+        rank: With fewer than the samples, the solution is sought among kernels centred on only
+            this many of them, and memory is linear in the samples. 0 is always exact. By default
+            the solve is exact up to `EXACT_UP_TO` samples, and of rank `RANK` above.
+    """
+    model = next(_models(features, labels, kernel, (gamma,), (ridge,), rank))
+    if model.ridge != ridge:
+        message = f"a ridge of {ridge:g} is too small for float32 here; used {model.ridge:g}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return model
+
+
+def tune(
+    features: ArrayLike,
+    labels: ArrayLike,
+    validation_features: ArrayLike,
+    validation_labels: ArrayLike,
+    *,
+    kernel: str = "rbf",
+    gammas: Sequence[float] = GAMMAS,
+    ridges: Sequence[float] = RIDGES,
+    rank: int | None = None,
+) -> tuple[Model, list[Trial]]:
+    """Fits each pair of settings as `fit` does, and returns the best model and all the trials.
+
+    The best has the highest validation accuracy, and among equals the samples nearest to their
+    own centroids.
+    """
+    held_out, truth = _samples(validation_features, validation_labels)
+    trials, best, best_merit = [], None, None
+    for model in _models(features, labels, kernel, gammas, ridges, rank):
+        squares, known = np.asarray(distances(model, held_out)), np.asarray(model.labels)
+        right = known[squares.argmin(1)] == truth
+        accuracy = float(np.mean([right[truth == label].mean() for label in np.unique(truth)]))
+        trials.append(Trial(model.gamma, model.ridge, accuracy))
+        merit = accuracy, -squares[truth[:, None] == known].sum()
+        if best_merit is None or merit > best_merit:
+            best, best_merit = model, merit
+    if best is None:
+        raise ValueError("tuning needs at least one gamma and one ridge")
+    return best, trials
+
+
+def embed(model: Model, features: ArrayLike) -> Float[Array, "n c-1"]:
+    """Projects samples [n, ...] onto the discriminant directions (eq. 14 and 27)."""
+    rows = _rows(features)
+    if rows.shape[1] != len(model.mean):
+        raise ValueError(
+            f"the model takes [samples, {len(model.mean)} features], got {np.shape(features)}"
+        )
+    if isinstance(rows, jax.core.Tracer) or not len(rows):
+        return _embed(model, rows)
+    parts = [_embed(model, chunk) for chunk in regression.chunks(np.asarray(rows))]
+    if isinstance(parts[0], jax.core.Tracer):
+        return jnp.concatenate(parts)[: len(rows)]
+    return jnp.asarray(np.concatenate(parts)[: len(rows)])
+
+
+def distances(model: Model, features: ArrayLike) -> Float[Array, "n c"]:
+    """The squared distance from each sample to each class's centroid."""
+    return _squared_distances(embed(model, features), model.centroids)
+
+
+def predict(model: Model, features: ArrayLike) -> Int[Array, " n"]:
+    """The label of the nearest centroid, for samples [n, ...]."""
+    return _nearest(embed(model, features), model)
+
+
+def save(path: files.PathLike, model: Model) -> None:
+    """Writes a model as .npz, without pickle."""
+    storage.save(path, kind=_KIND, version=_VERSION, metadata={}, arrays=to_arrays(model))
+
+
+def load(path: files.PathLike) -> Model:
+    """Reads what `save` wrote."""
+    return from_arrays(storage.load(path, kind=_KIND, version=_VERSION).arrays)
+
+
+def to_arrays(model: Model) -> dict[str, np.ndarray]:
+    """The model's fields, for a file that holds more than the model."""
+    return {name: np.asarray(value) for name, value in vars(model).items() if value is not None}
+
+
+def from_arrays(arrays: dict[str, np.ndarray]) -> Model:
+    """The inverse of `to_arrays`."""
+    fields: dict = {
+        name: jnp.asarray(value) if value.ndim else float(value) for name, value in arrays.items()
+    }
+    return Model(**{"landmarks": None, **fields})
+
+
+def responses(class_sizes: ArrayLike) -> Float[np.ndarray, "c c-1"]:
+    """Each class's row of the responses of eq. 25, scaled to a mean square of 1 over the samples.
+
+    Gram-Schmidt on the vector of ones and the class indicators, which is a QR decomposition. The
+    rows of one class are all equal, so each class is one row, weighted by its size.
+    """
+    root = np.sqrt(np.divide(class_sizes, np.sum(class_sizes)))[:, None]
+    vectors = np.column_stack([np.ones(len(root)), np.eye(len(root))[:, :-1]])
+    basis, triangle = np.linalg.qr(root * vectors)
+    return (basis * np.sign(np.diag(triangle)) / root)[:, 1:]
+
+
+def _models(
+    features: ArrayLike,
+    labels: ArrayLike,
+    kernel: str,
+    gammas: Sequence[float],
+    ridges: Sequence[float],
+    rank: int | None,
+) -> Iterator[Model]:
+    """A model for each gamma and ridge. Whatever does not depend on the ridge is done once."""
+    _check_settings(kernel, gammas, ridges, rank)
+    rows, sample_labels = _samples(features, labels)
+    distinct, class_of, sizes = np.unique(sample_labels, return_inverse=True, return_counts=True)
+    if len(distinct) < 2:
+        raise ValueError("fitting needs samples of at least two classes")
+    mean, scale = _moments(rows)
+    rows = (rows - mean) / scale
+    targets = responses(sizes).astype(np.float32)
+    if rank is None:
+        rank = RANK if len(rows) > EXACT_UP_TO else 0
+
+    for gamma in gammas if kernel == "rbf" else gammas[:1]:
+        if kernel == "linear":
+            problem = regression.linear(rows, class_of, targets)
+        elif 0 < rank < len(rows):
+            problem = regression.low_rank(rows, class_of, targets, gamma, _spread(class_of, rank))
+        else:
+            problem = regression.exact(rows, class_of, targets, gamma)
+        for ridge in ridges:
+            weights, centroids, used = regression.solve_accurately(problem, ridge)
+            fixed = map(jnp.asarray, (mean, scale))
+            yield Model(
+                *fixed, problem.landmarks, weights, centroids, jnp.asarray(distinct), gamma, used
+            )
+
+
+def _check_settings(
+    kernel: str, gammas: Sequence[float], ridges: Sequence[float], rank: int | None
+) -> None:
+    if kernel not in KERNELS:
+        raise ValueError(f"kernel must be one of {', '.join(KERNELS)}, got {kernel!r}")
+    if not all(0 < gamma < math.inf for gamma in gammas):
+        raise ValueError(f"gamma must be above 0, got {', '.join(map(str, gammas))}")
+    if not all(0 <= ridge < math.inf for ridge in ridges):
+        raise ValueError(f"ridge must be 0 or more, got {', '.join(map(str, ridges))}")
+    if rank is not None and rank < 0:
+        raise ValueError(f"rank must be 0 or more, got {rank}")
+
+
+def _rows(features: ArrayLike) -> jax.Array | np.ndarray:
+    rows = features if isinstance(features, jax.core.Tracer) else np.asarray(features)
+    if rows.ndim < 2 or 0 in rows.shape[1:]:
+        raise ValueError(f"features need the shape [samples, features], got {rows.shape}")
+    rows = rows.reshape(len(rows), math.prod(rows.shape[1:])).astype(np.float32)
+    if isinstance(rows, np.ndarray) and not (finite := np.isfinite(rows).all(1)).all():
+        raise ValueError(f"the features of sample {finite.argmin()} hold NaN or infinity")
+    return rows
+
+
+def _samples(features: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    rows, labels = np.asarray(_rows(features)), np.asarray(labels)
+    if labels.shape != (len(rows),) or not len(rows):
+        raise ValueError(f"expected one label for each of {len(rows)} samples, got {labels.shape}")
+    if labels.dtype.kind not in "biu" or (labels != labels.astype(np.int32)).any():
+        raise TypeError(
+            f"labels must be integers that fit int32, got {labels.dtype}. "
+            "np.unique(labels, return_inverse=True) numbers them"
+        )
+    return rows, labels.astype(np.int32)
+
+
+def _moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Means and scales. A feature that is constant but for rounding must not be blown up."""
+    mean, deviation = rows.mean(0, dtype=np.float64), rows.std(0, dtype=np.float64)
+    constant = deviation <= 2 * np.finfo(np.float32).eps * np.abs(mean)
+    scale = np.where(constant, np.maximum(np.abs(mean), 1), deviation)
+    return mean.astype(np.float32), scale.astype(np.float32)
+
+
+def _spread(class_of: np.ndarray, count: int) -> np.ndarray:
+    """Indices of samples taken from the classes in turn, evenly over each one's members."""
+    golden = (math.sqrt(5) - 1) / 2
+    scattered = np.argsort(np.arange(len(class_of)) * golden % 1)
+    turn = np.empty(len(class_of), int)
+    for label in range(class_of.max() + 1):
+        members = scattered[class_of[scattered] == label]
+        turn[members] = np.arange(len(members))
+    return np.argsort(turn, kind="stable")[:count]
+
+
+@jax.jit
+def _embed(model: Model, rows: Float[Array, "n d"]) -> Float[Array, "n c-1"]:
+    basis = regression.basis((rows - model.mean) / model.scale, model.landmarks, model.gamma)
+    return dot(basis, model.weights)
+
+
+@jax.jit
+def _squared_distances(points: Array, centroids: Array) -> Float[Array, "n c"]:
+    return ((points[:, None] - centroids) ** 2).sum(-1)
+
+
+@jax.jit
+def _nearest(points: Array, model: Model) -> Int[Array, " n"]:
+    return model.labels[_squared_distances(points, model.centroids).argmin(1)]

@@ -1,0 +1,71 @@
+"""Figures of a classifier's results."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from jax.typing import ArrayLike
+from matplotlib.figure import Figure
+
+
+def confusion_matrix(counts: ArrayLike, classes: Sequence[str]) -> Figure:
+    """Counts [true, predicted]. The shading is steep near zero, so that rare errors show."""
+    counts = np.asarray(counts)
+    shade = (counts / np.maximum(counts.sum(1, keepdims=True), 1)) ** 0.35
+    side = 3 + 0.3 * len(classes)
+    figure = Figure((side, side), layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(shade, cmap="Blues", vmin=0, vmax=1)
+    for row, col in np.argwhere(counts):
+        colour = "white" if shade[row, col] > 0.6 else "black"
+        axes.text(col, row, counts[row, col], color=colour, ha="center", va="center", size=8)
+    axes.set_xticks(range(len(classes)), classes, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(classes)), classes)
+    axes.set(xlabel="predicted", ylabel="true")
+    return figure
+
+
+def embedding(points: ArrayLike, labels: ArrayLike, classes: Sequence[str]) -> Figure:
+    """Points [n, dimensions] of `srkda.embed`, seen along their two widest directions.
+
+    SRKDA puts the centroids at equal distances, so some classes may overlap in any flat view.
+    """
+    points, labels = np.asarray(points), np.asarray(labels)
+    centred = np.pad(points - points.mean(0), ((0, 0), (0, 1)))  # Two classes have one dimension.
+    flat = centred @ np.linalg.svd(centred, full_matrices=False).Vh[:2].T
+    figure = Figure((7, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for label, name in enumerate(classes):
+        axes.scatter(*flat[labels == label].T, s=8, marker="os^D"[label // 10 % 4], label=name)
+    axes.set(xticks=[], yticks=[])
+    figure.legend(loc="outside right center", frameon=False, markerscale=2)
+    return figure
+
+
+def accuracy_curves(
+    x: ArrayLike,
+    curves: Mapping[str, ArrayLike],
+    *,
+    xlabel: str,
+    references: Mapping[str, ArrayLike] | None = None,
+) -> Figure:
+    """Accuracies from 0 to 1 against a setting.
+
+    Args:
+        x: The setting's values.
+        curves: By name, [len(x), 3]: the accuracy and the two ends of its interval.
+        xlabel: What the setting is.
+        references: Published accuracies [len(x)] for some of the names, which are drawn dashed.
+    """
+    figure = Figure((7.5, 4), layout="constrained")
+    axes = figure.subplots()
+    for name, curve in curves.items():
+        value, low, high = 100 * np.asarray(curve).T
+        [line] = axes.plot(x, value, marker="o", markersize=3, label=name)
+        axes.fill_between(x, low, high, color=line.get_color(), alpha=0.12, linewidth=0)
+        if references and name in references:
+            published = 100 * np.asarray(references[name])
+            axes.plot(x, published, "--", color=line.get_color(), label=f"{name}, paper")
+    axes.set(xlabel=xlabel, ylabel="accuracy (%)")
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside right center", frameon=False)
+    return figure

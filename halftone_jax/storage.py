@@ -1,0 +1,91 @@
+"""Versioned .npz files: named arrays and one JSON header, with no pickle."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax.typing import ArrayLike
+
+from halftone_jax import files
+
+MODEL_FILE = "model.npz"
+"""What a trained model is called inside the folder of the run that made it."""
+
+_HEADER = "__header__"
+
+
+class StorageError(ValueError):
+    """A file is damaged, holds something else, or comes from a newer release."""
+
+
+class Stored(NamedTuple):
+    """The contents of a file."""
+
+    kind: str
+    version: int
+    metadata: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+
+def save(
+    path: files.PathLike,
+    *,
+    kind: str,
+    version: int,
+    metadata: Mapping[str, Any],
+    arrays: Mapping[str, ArrayLike],
+    compress: bool = False,
+) -> None:
+    """Writes a file whole or not at all. The same contents give the same bytes.
+
+    Args:
+        path: Used as given; no suffix is added.
+        kind: What the file holds, such as "srkda".
+        version: Of that kind's layout, from 1.
+        metadata: Anything that JSON can hold, such as class names and feature settings.
+        arrays: By name.
+        compress: Whether to deflate the arrays, which makes loading slower.
+    """
+    header = json.dumps({"kind": kind, "version": version, "metadata": dict(metadata)})
+    members = {_HEADER: np.frombuffer(header.encode(), np.uint8), **arrays}
+    write: Any = np.savez_compressed if compress else np.savez
+    with files.whole_or_nothing(path) as draft, draft.open("wb") as stream:
+        write(stream, allow_pickle=False, **members)
+
+
+def load(path: files.PathLike, *, kind: str, version: int) -> Stored:
+    """Reads a file of this kind, and of this version or an older one.
+
+    Raises:
+        StorageError: For any other file.
+        OSError: If it cannot be opened.
+    """
+    stored = _read(path, with_arrays=True)
+    if stored.kind != kind:
+        raise StorageError(f"{path} holds {stored.kind!r}, not {kind!r}")
+    if stored.version > version:
+        raise StorageError(
+            f"{path} has format version {stored.version}, and this release reads up to "
+            f"{version}. Upgrade halftone-jax"
+        )
+    return stored
+
+
+def kind_of(path: files.PathLike) -> str:
+    """What a file holds, from its header alone."""
+    return _read(path, with_arrays=False).kind
+
+
+def _read(path: files.PathLike, *, with_arrays: bool) -> Stored:
+    with open(path, "rb") as stream:
+        try:
+            archive = np.lib.npyio.NpzFile(stream, allow_pickle=False)
+            header = json.loads(archive[_HEADER].tobytes())
+            names = [name for name in archive.files if with_arrays and name != _HEADER]
+            arrays = {name: archive[name] for name in names}
+            return Stored(header["kind"], int(header["version"]), header["metadata"], arrays)
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+            raise StorageError(f"{path} is damaged, or was not saved by halftone-jax") from error
