@@ -1,0 +1,133 @@
+"""The flags that choose photos and classes, and reading those photos with a progress bar."""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from experiments import console
+from experiments.flagfiles import UsageError
+from experiments.settings import flag
+from halftone_jax.data import distortions, photos, splits
+from halftone_jax.methods import catalog
+
+MIN_SCENES = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class PhotoSettings:
+    """Which photos a study uses."""
+
+    photos: Path | None = flag(None, "A folder of photos. Without it, crops of 12 embedded ones.")
+    photo_patterns: tuple[str, ...] = flag((), "Use only files whose name matches one, like a_*.")
+    max_photos: int = flag(0, "Use at most this many, spread over the folder; 0: all.", minimum=0)
+    size: int = flag(256, "Photos are resized and cropped to this side.", minimum=16, maximum=4096)
+    seed: int = flag(0, "Fixes the split and every random draw.", minimum=0, maximum=2**31 - 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassSettings(PhotoSettings):
+    """Which halftones a study tells apart."""
+
+    classes: tuple[str, ...] = flag(("zeng",), "Method names, or the groups zeng, guo and all.")
+    distortion: str = flag(
+        "",
+        "Applied to every halftone: noise:1, scale:1-3, rotate:0-10, quarter_turns:0-3, jpeg:75, "
+        "crop:64 or threshold. Join steps with +.",
+    )
+
+    def __post_init__(self) -> None:
+        distortions.parse(self.distortion)
+        if len(self.class_names) < 2:
+            raise UsageError("--classes needs at least two different methods")
+        for name in self.class_names:
+            catalog.lookup(name)
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The methods, in the order of their labels."""
+        groups = {"zeng": catalog.ZENG_CLASSES, "guo": catalog.GUO_CLASSES, "all": catalog.METHODS}
+        return tuple(dict.fromkeys(n for name in self.classes for n in groups.get(name, [name])))
+
+    @property
+    def distortion_steps(self) -> tuple[distortions.Distortion, ...]:
+        return distortions.parse(self.distortion)
+
+
+@dataclasses.dataclass(frozen=True)
+class SplitSettings(ClassSettings):
+    """One split into training, validation and test photos."""
+
+    split: tuple[float, ...] = flag(
+        (3.0, 1.0, 1.0), "Shares of the photos for training, validation and test.", minimum=0
+    )
+    train_on_distortion: bool = flag(True, "If false, only the test halftones are distorted.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.split) != 3 or not all(self.split):
+            raise UsageError("--split needs three shares above zero, such as 3,1,1")
+
+    def split_scenes(self, scenes: np.ndarray) -> splits.Split:
+        train, validation, test = self.split
+        return splits.split_by_scene(scenes, seed=self.seed, shares=(train, validation, test))
+
+
+class PhotoReader:
+    """Reads the photos that the settings choose, and keeps what a report should say of them."""
+
+    def __init__(self, settings: PhotoSettings, *, min_scenes: int = MIN_SCENES) -> None:
+        self.settings = settings
+        self.entries = photos.find_photos(
+            settings.photos, patterns=settings.photo_patterns, limit=settings.max_photos
+        )
+        self.scenes: list[int] = []
+        self.skipped: list[str] = []
+        self._min_scenes = min_scenes
+        self._require_enough([entry.scene for entry in self.entries], "found")
+
+    def batches(self, batch_size: int, description: str = "photos") -> Iterator[photos.Photos]:
+        """Streams the photos. The last batch may be short."""
+        self.scenes, self.skipped = [], []
+        with console.progress(self.entries, description, unit="photo") as entries:
+            for batch in photos.stream_photos(
+                entries, size=self.settings.size, batch_size=batch_size, on_skip=self._skip
+            ):
+                self.scenes.extend(batch.scenes.tolist())
+                yield batch
+        self._require_enough(self.scenes, "could be used")
+
+    def read_all(self) -> photos.Photos:
+        """All the photos in memory, at size x size bytes each."""
+        return photos.join_photos(self.batches(256))
+
+    def summary(self) -> dict[str, Any]:
+        """For results.json, once the photos have been read."""
+        return {"count": len(self.scenes), "scenes": len(set(self.scenes)), "skipped": self.skipped}
+
+    def notes(self) -> list[str]:
+        """For the report, once the photos have been read."""
+        count, size = len(self.scenes), self.settings.size
+        if self.settings.photos is None:
+            return [
+                f"The {count} photos are {size}x{size} crops of only {len(set(self.scenes))} "
+                "scenes embedded in scikit-image, so these figures are rough. Pass --photos=DIR to "
+                "use your own."
+            ]
+        skipped = f" Files skipped, and named in results.json: {len(self.skipped)}."
+        return [f"{count} photos at {size}x{size}." + (skipped if self.skipped else "")]
+
+    def _skip(self, reason: str) -> None:
+        self.skipped.append(reason)
+        console.say(f"skipped {reason}")
+
+    def _require_enough(self, scenes: list[int], verb: str) -> None:
+        if (count := len(set(scenes))) < self._min_scenes:
+            patterns = ",".join(self.settings.photo_patterns)
+            raise UsageError(
+                f"too few photos: {count} {verb} in {self.settings.photos or 'scikit-image'}"
+                f"{f' matching {patterns}' if patterns else ''}, and at least {self._min_scenes} "
+                "are needed"
+            )

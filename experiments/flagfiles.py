@@ -1,0 +1,82 @@
+"""Command lines and flagfiles, read strictly: whatever is not a flag is named and refused."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+_FLAG = re.compile(r"--(\w[\w-]*)\s*(?:=\s*(.*))?", re.DOTALL)
+_QUOTED = re.compile(r"""(["'])(.*)\1""")
+_MORE_ON_THE_LINE = re.compile(r"\s(--\w|#|//)")
+
+
+class UsageError(ValueError):
+    """Flags that cannot be run."""
+
+
+class Argument(NamedTuple):
+    """One flag. `origin` is "FILE, line N: " for one from a flagfile, to put before a message."""
+
+    name: str
+    value: str | None
+    origin: str = ""
+
+
+def expand(words: Sequence[str]) -> list[Argument]:
+    """The flags of a command line in order, each `--flagfile` followed by its file's flags."""
+    arguments = []
+    remaining = list(words)
+    while remaining:
+        argument = _argument(remaining.pop(0), "")
+        if argument.value is None and remaining and not remaining[0].startswith("--"):
+            argument = argument._replace(value=remaining.pop(0))
+        arguments.extend(_with_included(argument, ()))
+    return arguments
+
+
+def format_line(name: str, value: str) -> str:
+    """A flagfile's line that reads back as this value."""
+    unsafe = value != value.strip() or _MORE_ON_THE_LINE.search(value) or _QUOTED.fullmatch(value)
+    return f'--{name}="{value}"' if unsafe else f"--{name}={value}"
+
+
+def _argument(text: str, origin: str) -> Argument:
+    if not (match := _FLAG.fullmatch(text)):
+        raise UsageError(f"{origin}stray text {text!r}; write each flag as --name=value")
+    return Argument(match[1].replace("-", "_"), match[2], origin)
+
+
+def _with_included(argument: Argument, including: tuple[Path, ...]) -> Iterator[Argument]:
+    yield argument
+    if argument.name != "flagfile":
+        return
+    if not argument.value:
+        raise UsageError(f"{argument.origin}--flagfile needs a path")
+    path = Path(argument.value).expanduser()
+    if path.resolve() in including:
+        raise UsageError(f"{argument.origin}{path} includes itself")
+    for number, line in enumerate(_read(path, argument.origin).split("\n"), start=1):
+        if line.strip() and not line.strip().startswith(("#", "//")):
+            included = _parse_line(line.strip(), f"{path}, line {number}: ")
+            yield from _with_included(included, (*including, path.resolve()))
+
+
+def _read(path: Path, origin: str) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"{origin}cannot read the flagfile {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{origin}the flagfile {path} is not UTF-8; save it as UTF-8") from error
+
+
+def _parse_line(line: str, origin: str) -> Argument:
+    argument = _argument(line, origin)
+    if quoted := _QUOTED.fullmatch(argument.value or ""):
+        return argument._replace(value=quoted[2])
+    if more := _MORE_ON_THE_LINE.search(line):
+        raise UsageError(
+            f"{origin}stray text {line[more.start(1) :]!r}; give each flag and each comment a line "
+            "of its own, or quote the value"
+        )
+    return argument

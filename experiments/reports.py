@@ -1,0 +1,90 @@
+"""What a study hands back, and how it becomes results.json, report.md and terminal text."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from halftone_jax import files
+from halftone_jax.files import printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+RESULTS_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Rows of cells, which are shown with `str`."""
+
+    title: str
+    header: Sequence[object]
+    rows: Sequence[Sequence[object]]
+
+    def __str__(self) -> str:
+        """Markdown, padded so that it also reads well on a terminal."""
+        lines = [[str(cell) for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        lines.insert(1, ["-" * width for width in widths])
+        rows = (f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+        return "\n".join([self.title, "", *rows])
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """The outcome of a study.
+
+    Attributes:
+        results: The top-level entries of results.json. Arrays and dataclasses may be nested in it.
+        tables: For the terminal and report.md.
+        notes: Sentences to go after the tables.
+        figures: Each is saved as NAME.png.
+    """
+
+    results: Mapping[str, Any]
+    tables: Sequence[Table] = ()
+    notes: Sequence[str] = ()
+    figures: Mapping[str, "Figure"] = dataclasses.field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return "\n\n".join([*map(str, self.tables), "\n".join(map(printable, self.notes))]).strip()
+
+
+def write_report(report: Report, results_path: Path, *, study: str, **context: Any) -> None:
+    """Writes the figures, report.md and, last, the results with the context beside them."""
+    for name, figure in report.figures.items():
+        with files.whole_or_nothing(results_path.with_name(f"{name}.png")) as draft:
+            figure.savefig(draft)
+    parts = [
+        f"# {study}",
+        *(f"## {table}" for table in report.tables),
+        *(re.sub(r"([\\`*_<>\[\]&])", r"\\\1", printable(note)) for note in report.notes),
+        *(f"![{name}]({name}.png)" for name in report.figures),
+    ]
+    files.write_text(results_path.with_name("report.md"), "\n\n".join(parts) + "\n")
+    results = {"version": RESULTS_VERSION, "study": study, **report.results, **context}
+    files.write_text(results_path, json.dumps(results, indent=1, default=_plain) + "\n")
+
+
+def read_results(path: Path) -> dict[str, Any]:
+    """Reads a results.json of this release or an earlier one."""
+    results = json.loads(path.read_text(encoding="utf-8-sig"))
+    if results["version"] > RESULTS_VERSION:
+        raise ValueError(
+            f"{path} has format version {results['version']}, and this release reads up to "
+            f"{RESULTS_VERSION}. Upgrade halftone-jax"
+        )
+    return results
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if hasattr(value, "__array__"):
+        return np.asarray(value).tolist()
+    raise TypeError(f"results.json cannot hold a {type(value).__name__}")

@@ -1,0 +1,96 @@
+"""Photos to labelled feature vectors, in one pass that makes each halftone once."""
+
+import collections
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from experiments.datasets import ClassSettings, PhotoReader
+from halftone_jax import sharding
+from halftone_jax.data import distortions, halftones, photos
+
+Extractor = Callable[[jax.Array], jax.Array]
+"""Maps halftones [n, height, width] to features [n, ...]. Equal extractors must hash alike."""
+
+Steps = tuple[distortions.Distortion, ...]
+
+_PIXELS_PER_DEVICE = 1 << 22
+
+
+class View(NamedTuple):
+    """One way to look at a halftone: distort it, then extract features."""
+
+    extractor: Extractor
+    steps: Steps = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Samples:
+    """One row for each photo and class, photo by photo."""
+
+    features: Mapping[View, np.ndarray]
+    labels: np.ndarray
+    scenes: np.ndarray
+
+
+def extract(reader: PhotoReader, settings: ClassSettings, views: Iterable[View]) -> Samples:
+    """Streams the photos through every class and view, on all devices. Only features are kept."""
+    views, classes = tuple(dict.fromkeys(views)), settings.class_names
+    key, devices = jax.random.key(settings.seed), jax.device_count()
+    per_device = min(_PIXELS_PER_DEVICE // settings.size**2, len(reader.entries) // devices)
+    batch_size = devices * max(per_device, 1)
+    done: list[dict[View, np.ndarray]] = []
+    pending: collections.deque[tuple[int, list[Future]]] = collections.deque()
+
+    def collect(leave: int) -> None:
+        while len(pending) > leave:
+            count, futures = pending.popleft()
+            by_class = [sharding.gather(future.result()) for future in futures]
+            stacked = (np.stack(parts, axis=1)[:count] for parts in zip(*by_class, strict=True))
+            done.append(dict(zip(views, stacked, strict=True)))
+
+    # The classes compile and run side by side, while this thread decodes the next batch.
+    with ThreadPoolExecutor(min(len(classes), os.cpu_count() or 1)) as pool:
+        for batch in reader.batches(batch_size, "halftones and features"):
+            names, _, pixels = photos.pad_photos(batch, batch_size)
+            pixels = sharding.split(pixels)
+            keys = [sharding.split(halftones.sample_keys(key, names, name)) for name in classes]
+            work = functools.partial(_features, pixels, views)
+            pending.append(
+                (len(batch.names), list(map(pool.submit, [work] * len(keys), keys, classes)))
+            )
+            collect(leave=1)
+        collect(leave=0)
+
+    joined = {view: np.concatenate([batch.pop(view) for batch in done]) for view in views}
+    return Samples(
+        {view: rows.reshape(-1, *rows.shape[2:]) for view, rows in joined.items()},
+        labels=np.tile(np.arange(len(classes)), len(reader.scenes)),
+        scenes=np.repeat(reader.scenes, len(classes)),
+    )
+
+
+def _features(
+    pixels: jax.Array, views: tuple[View, ...], keys: jax.Array, method: str
+) -> list[jax.Array]:
+    with jax.set_mesh(sharding.mesh()):
+        distorted = {(): _sharded(halftones.halftone_photos, method)((keys, pixels))}
+
+        def after(steps: Steps) -> jax.Array:
+            if steps not in distorted:
+                distorted[steps] = _sharded(distortions.distort, steps)((keys, distorted[()]))
+            return distorted[steps]
+
+        return [_sharded(view.extractor)((after(view.steps),)) for view in views]
+
+
+@functools.cache
+def _sharded(function: Callable[..., jax.Array], *static: Any) -> Callable[..., jax.Array]:
+    """Compiles `function(*batch, *static)`, each device taking its part of the batch."""
+    return jax.jit(sharding.per_device(lambda batch: function(*batch, *static)))

@@ -1,0 +1,1 @@
+"""One module per study: its `Settings`, which become flags, and `run(settings, folder)`."""

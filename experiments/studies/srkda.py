@@ -1,0 +1,80 @@
+"""Classifies halftones by their pixel pairs with SRKDA, and saves the model."""
+
+import dataclasses
+import time
+
+import numpy as np
+
+from experiments import console, hosts, metrics, samples
+from experiments.datasets import PhotoReader, SplitSettings
+from experiments.reports import Report, Table
+from experiments.run_folder import RunFolder
+from experiments.settings import flag
+from experiments.srkda_settings import SrkdaSettings
+from halftone_jax import plots
+from halftone_jax.models import pair_classifier, srkda
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(SrkdaSettings, SplitSettings):
+    matrices: str = flag("m10", "The features.", choices=tuple(pair_classifier.MATRICES))
+
+
+def run(settings: Settings, folder: RunFolder) -> Report:
+    classes, reader = settings.class_names, PhotoReader(settings)
+    features = pair_classifier.PairFeatures(
+        settings.matrices, settings.radius, settings.block or None
+    )
+    tested = samples.View(features, settings.distortion_steps)
+    trained = tested if settings.train_on_distortion else samples.View(features)
+    data = samples.extract(reader, settings, [trained, tested])
+    split = settings.split_scenes(data.scenes)
+
+    console.say(f"fitting SRKDA to {len(split.train)} halftones")
+    start = time.perf_counter()
+    model, trials = settings.tune(data.features[trained], data.labels, *split[:2])
+    fit_seconds = time.perf_counter() - start
+    if hosts.is_first():
+        pair_classifier.save(folder.model, pair_classifier.PairClassifier(classes, features, model))
+
+    labels, scenes = data.labels[split.test], data.scenes[split.test]
+    predictions = np.asarray(srkda.predict(model, data.features[tested][split.test]))
+    overall = metrics.accuracy(labels, predictions, scenes)
+    by_class = {
+        name: metrics.accuracy(labels[rows], predictions[rows], scenes[rows])
+        for label, name in enumerate(classes)
+        for rows in [labels == label]
+    }
+    confusion = metrics.confusion_matrix(labels, predictions, len(classes))
+    sizes = {part: len(rows) for part, rows in split._asdict().items()}
+    scene_counts = [len(np.unique(data.scenes[rows])) for rows in split]
+    gamma = f"gamma {model.gamma:g} and " if settings.kernel == "rbf" else ""
+    return Report(
+        results={
+            "accuracy": overall.value,
+            "interval": [overall.low, overall.high],
+            "classes": classes,
+            "per_class": by_class,
+            "confusion": confusion,
+            "halftones": sizes,
+            "chosen": {"gamma": model.gamma, "ridge": model.ridge},
+            "trials": [trial._asdict() for trial in trials],
+            "fit_seconds": fit_seconds,
+            "photos": reader.summary(),
+        },
+        tables=[
+            Table(
+                "Accuracy on the test photos",
+                ["Method", "% (95% interval)"],
+                [*by_class.items(), ("mean", overall)],
+            )
+        ],
+        notes=[
+            *reader.notes(),
+            "Training, validation, test: {}, {} and {} halftones of {}, {} and {} scenes.".format(
+                *sizes.values(), *scene_counts
+            ),
+            f"Chosen on validation: {gamma}ridge {model.ridge:g}.",
+        ],
+        figures={"confusion_matrix": plots.confusion_matrix(confusion, classes)},
+    )
