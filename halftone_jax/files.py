@@ -33,7 +33,8 @@ def whole_or_nothing(path: PathLike) -> Iterator[Path]:
     _open_drafts.add(draft)
     try:
         _check_replaceable(target)
-        target.parent.mkdir(parents=True, exist_ok=True)
+        if not target.parent.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
         yield draft
         if target.exists():
             shutil.copymode(target, draft)

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import os
 import shutil
@@ -186,8 +187,18 @@ def test_broken_exif_does_not_lose_the_picture(tmp_path):
     assert_same(images.read_gray(tmp_path / "a.png"), GRAY)
 
 
-def test_tiff_pages_keep_their_own_dpi_and_skip_thumbnails(tmp_path):
-    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+@pytest.mark.filterwarnings("ignore")
+def test_a_tiff_cut_anywhere_loses_no_page_in_silence(tmp_path):
+    images.write_pages(path := tmp_path / "a.tif", [Page(DOTS, (300, 300))] * 2)
+    for length in reversed(range(path.stat().st_size)):
+        os.truncate(path, length)
+        with contextlib.suppress(ImageError):
+            assert_same([page.pixels for page in images.read_pages(path)], np.stack([DOTS] * 2))
+
+
+@pytest.mark.parametrize("layout", [{}, {"byteorder": ">"}, {"bigtiff": True}])
+def test_tiff_pages_keep_their_own_dpi_and_skip_thumbnails(tmp_path, layout):
+    with tifffile.TiffWriter(tmp_path / "a.tif", **layout) as tiff:
         tiff.write(GRAY[::2, ::2], subfiletype=1)
         tiff.write(GRAY, resolution=(300, 600), resolutionunit="inch")
         tiff.write(DEEP.T, resolution=(5, 5), resolutionunit="none")

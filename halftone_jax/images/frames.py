@@ -1,14 +1,15 @@
 """Finds the pages of an open file, and checks that they are all there, without decoding them."""
 
+import os
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 import numpy as np
 from PIL import Image, ImageFile, PpmImagePlugin, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 
 from halftone_jax.images.page import Refusal
-from halftone_jax.images.tones import to_16_bits
+from halftone_jax.images.tones import to_8_bits, to_16_bits
 
 MAX_PIXELS = 400_000_000
 TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
@@ -17,6 +18,7 @@ TRUNCATED = "the file is truncated"
 # Further frames in these are previews, depth maps or layers of the first.
 _SINGLE_PAGE_FORMATS = ("MPO", "PSD")
 _THUMBNAIL_OR_MASK = 0b101  # Bits of a TIFF's NewSubfileType.
+_BIG_TIFF = 43
 _RAW_NETPBM = (b"P4", b"P5", b"P6")
 
 
@@ -31,7 +33,7 @@ def frames(
         _check_size(image)
         yield image, True
         return
-    indices = _page_indices(image, size)
+    indices = _page_indices(image, file, size)
     for index in indices:
         image.seek(index)
         _check_size(image)
@@ -43,7 +45,7 @@ def _check_size(image: Image.Image) -> None:
         raise Refusal(f"{image.width} x {image.height} pixels is {TOO_LARGE}")
 
 
-def _page_indices(image: Image.Image, size: int) -> list[int]:
+def _page_indices(image: Image.Image, file: BinaryIO, size: int) -> list[int]:
     _check_size(image)
     count = getattr(image, "n_frames", 1)
     if not isinstance(image, TiffImagePlugin.TiffImageFile):
@@ -59,7 +61,23 @@ def _page_indices(image: Image.Image, size: int) -> list[int]:
         if not tags.get(Tag.NewSubfileType, 0) & _THUMBNAIL_OR_MASK:
             _check_size(image)
             pages.append(index)
+    if _links_onward(file, image.tag_v2.offset):
+        raise Refusal(TRUNCATED)
     return pages or [0]
+
+
+def _links_onward(file: BinaryIO, directory: int) -> bool:
+    """Whether a TIFF directory fails to end the file's list of pages.
+
+    Pillow takes one that it could only read in part for the last, and so loses the pages after it.
+    """
+    file.seek(0)
+    header = file.read(4)
+    order: Literal["little", "big"] = "little" if header.startswith(b"II") else "big"
+    count_bytes, entry_bytes, link_bytes = (8, 20, 8) if _BIG_TIFF in header else (2, 12, 4)
+    file.seek(directory)
+    file.seek(entry_bytes * int.from_bytes(file.read(count_bytes), order), os.SEEK_CUR)
+    return file.read(link_bytes) != bytes(link_bytes)
 
 
 def _netpbm_frames(
@@ -94,7 +112,7 @@ def _rescaled(header: Image.Image, file: BinaryIO, dtype: np.dtype, white: int) 
     """Reads 12-bit and 48-bit scans by rows, where Pillow would loop over pixels in Python."""
     table = to_16_bits(np.arange(1 << 8 * dtype.itemsize), white)
     if header.mode != "I":
-        table = np.rint(table / 257).astype(np.uint8)
+        table = to_8_bits(table)
     image = Image.new("I;16" if header.mode == "I" else header.mode, header.size)
     row_bytes = header.width * len(header.getbands()) * dtype.itemsize
     for top in range(header.height):
