@@ -18,6 +18,9 @@ _LAZY = {
     "plots": "plots",
     "srkda": "models.srkda",
     "screen_design": "methods.screen_design",
+    "sha": "features.sha:sha",
+    "select_patches": "features.patches:select_patches",
+    "CNN": "models.cnn:CNN",
 }
 
 __all__ = [

@@ -1,0 +1,179 @@
+"""Effective patches: the parts of a halftone that show its method best (Guo, section II-A).
+
+The paper keeps a patch whose SHA curves correlate with those of a standard patch, mid-gray by DBS.
+That keeps nothing of many ordered dithers, so each image also keeps its best few.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float, Int
+
+from halftone_jax import arrays
+from halftone_jax.features.sha import SHA, SMALLEST, sha
+from halftone_jax.methods.halftoning import halftone as render
+
+RULES = ("sha", "entropy", "random")
+THRESHOLD, CLUSTERED_THRESHOLD = 0.7, 0.4
+"""The paper's least correlation for dispersed dots, and for clustered ones."""
+
+FLOOR = 16
+_ENTROPY_WINDOW = 5
+
+
+class Patches(NamedTuple):
+    """Every candidate of each image. `pixels[kept]` are the effective patches.
+
+    Attributes:
+        pixels: In the halftone's dtype.
+        corners: The top row and left column of each.
+        scores: Higher is better; a patch of one flat tone has -inf.
+        kept: Which are effective.
+    """
+
+    pixels: Array
+    corners: Int[Array, "*b n 2"]
+    scores: Float[Array, "*b n"]
+    kept: Bool[Array, "*b n"]
+
+
+def select_patches(
+    halftone: ArrayLike,
+    *,
+    size: int = 32,
+    rule: str = "sha",
+    threshold: float = THRESHOLD,
+    floor: int = FLOOR,
+    random_offsets: bool = False,
+    key: jax.Array | None = None,
+) -> Patches:
+    """Cuts halftones [..., height, width] into patches and marks the effective ones.
+
+    Args:
+        halftone: In any image dtype.
+        size: The side of a patch.
+        rule: See `score_patches`.
+        threshold: Under the "sha" rule, every patch that scores higher is kept.
+        floor: The best this many are kept under every rule, unless they are of one flat tone.
+        random_offsets: Whether to cut as many patches as the grid has, but anywhere, so that they
+            meet a screen at every phase.
+        key: For random offsets and the "random" rule: one key for all images, or a key per image.
+            None stands for `jax.random.key(0)`.
+    """
+    image = arrays.as_image(halftone)
+    check_selection(size, rule, floor)
+    key = jax.random.key(0) if key is None else key
+    key = jax.random.wrap_key_data(key) if key.dtype == jnp.uint32 else key  # From PRNGKey.
+    if key.shape not in ((), image.shape[:-2]):
+        raise ValueError(f"pass one key, or keys of shape {image.shape[:-2]}; got {key.shape}")
+    return _select(key, image, threshold, size, rule, floor, random_offsets)
+
+
+def check_selection(size: int, rule: str, floor: int) -> None:
+    """Raises a ValueError for settings that `select_patches` cannot work with."""
+    if rule not in RULES:
+        raise ValueError(f"the patch rule must be one of {', '.join(RULES)}, got {rule!r}")
+    if size < SMALLEST or floor < 0:
+        raise ValueError(
+            f"patches need a size of {SMALLEST} or more and a floor of 0 or more, "
+            f"got {size} and {floor}"
+        )
+
+
+def tiles(image: arrays.Image, size: int) -> arrays.Image:
+    """The whole size x size squares of a grid, in reading order, as [..., n, size, size]."""
+    *batch, height, width = image.shape
+    rows, columns = height // size, width // size
+    if not rows or not columns:
+        raise ValueError(f"a {height}x{width} image is too small for a {size}x{size} patch")
+    grid = image[..., : rows * size, : columns * size].reshape(*batch, rows, size, columns, size)
+    return grid.swapaxes(-3, -2).reshape(*batch, rows * columns, size, size)
+
+
+@jax.jit(static_argnames="rule")
+def score_patches(key: jax.Array, patches: arrays.Image, *, rule: str) -> Float[Array, " n"]:
+    """Scores the patches [n, size, size] of one image.
+
+    Args:
+        key: Used by the "random" rule alone.
+        patches: In any image dtype.
+        rule: "sha" is the correlation with the standard patch. The baseline "entropy" is a patch's
+            rank by the mean of its local binary entropy, less its rank by the variance.
+    """
+    if rule == "sha":
+        curves = _standardised(sha(patches))
+        standard = _standardised(standard_curves(patches.shape[-1]))
+        lengths = jnp.linalg.norm(curves, axis=-1) * jnp.linalg.norm(standard)
+        scores = jnp.dot(curves, standard, precision="highest") / jnp.maximum(lengths, 1)
+    elif rule == "entropy":
+        entropy = _local_entropy(arrays.to_unit(patches))
+        scores = (_ranks(entropy.mean((1, 2))) - _ranks(entropy.var((1, 2)))).astype(jnp.float32)
+    else:
+        scores = jax.random.uniform(key, (len(patches),))
+    return jnp.where((patches == patches[:, :1, :1]).all((1, 2)), -jnp.inf, scores)
+
+
+@jax.jit(static_argnames="rule")
+def keep(scores: Float[Array, " n"], *, rule: str, threshold: float, floor: int) -> Array:
+    """Which of one image's patches are effective. See `select_patches`."""
+    passes = (scores > threshold) & (rule == "sha")
+    return (passes | (_ranks(-scores) < floor)) & jnp.isfinite(scores)
+
+
+@functools.cache
+def standard_curves(size: int) -> SHA:
+    """The mean curves of 64 standard patches: DBS halftones of the gray level 128."""
+    with jax.core.eval_context():  # A constant, even if first asked for under jit.
+        dots = np.asarray(render(np.full((8 * size, 8 * size), 128, np.uint8), "dbs"))
+        return jax.tree.map(lambda curve: np.asarray(curve).mean(0), sha(tiles(dots, size)))
+
+
+@jax.jit(static_argnums=(3, 4, 5, 6))
+def _select(
+    key: Array, image: Array, threshold: float, size: int, rule: str, floor: int, anywhere: bool
+) -> Patches:
+    *batch, height, width = image.shape
+
+    def of_image(key: Array, image: Array) -> Patches:
+        place_key, score_key = jax.random.split(key)
+        pixels = jnp.asarray(tiles(image, size))
+        corners = size * jnp.indices((height // size, width // size)).reshape(2, -1).T
+        if anywhere:
+            limits = jnp.array([[height, width]]) - size + 1
+            corners = jax.random.randint(place_key, corners.shape, 0, limits)
+            pixels = jax.vmap(lambda at: jax.lax.dynamic_slice(image, at, (size, size)))(corners)
+        scores = score_patches(score_key, pixels, rule=rule)
+        kept = keep(scores, rule=rule, threshold=threshold, floor=floor)
+        return Patches(pixels, corners, scores, kept)
+
+    images = jnp.broadcast_to(key, batch).ravel(), image.reshape(-1, height, width)
+    patches = jax.lax.map(lambda pair: of_image(*pair), images)
+    return jax.tree.map(lambda field: field.reshape(*batch, *field.shape[1:]), patches)
+
+
+def _standardised(curves: SHA) -> Array:
+    """The paper's three curves end to end, each with mean 0 and variance 1, or else all 0."""
+    parts = []
+    for curve in (curves.ddf, curves.rapsd, curves.anisotropy):
+        centred = curve - curve.mean(-1, keepdims=True)
+        deviation = curve.std(-1, keepdims=True)
+        varies = deviation > 1e-4 * curve.max(-1, keepdims=True)  # By more than its rounding.
+        parts.append(centred / jnp.where(varies, deviation, jnp.inf))
+    return jnp.concatenate(parts, axis=-1)
+
+
+def _local_entropy(gray: Array) -> Array:
+    """The binary entropy of the share of white in each window that lies inside the patch."""
+    count = gray.shape[-1] - _ENTROPY_WINDOW + 1
+    rows = sum(gray[:, top : top + count] for top in range(_ENTROPY_WINDOW))
+    sums = sum(jnp.asarray(rows)[..., left : left + count] for left in range(_ENTROPY_WINDOW))
+    white = jnp.clip(sums / _ENTROPY_WINDOW**2, 0, 1)
+    return jax.scipy.special.entr(white) + jax.scipy.special.entr(1 - white)
+
+
+def _ranks(values: Array) -> Array:
+    return jnp.argsort(jnp.argsort(values))

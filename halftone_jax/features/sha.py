@@ -1,0 +1,148 @@
+"""Stochastic halftone analysis (SHA), after Lau and Arce, as Guo and Sankarasrinivasan use it.
+
+The points of a patch are its minority pixels, of density q. A(d) is the number of point pairs at
+offset d over the number of pixel pairs at that offset. P(f) is |DFT|^2 over the number of pixels.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+from halftone_jax import arrays
+
+SECTORS = 8
+"""Sector a of the directional distribution is centred on a * 22.5 degrees, anticlockwise."""
+
+SMALLEST = 8
+_DIRECTION_RING = 1, 4
+_NO_POWER = 1e-9  # Above the FFT's rounding noise, and far below the power of a single dot.
+_CACHED_PIXELS = 32 * 32 * 32
+
+
+class SHA(NamedTuple):
+    """The statistics of patches of side n. Where one is undefined, as on a blank patch, it is 0.
+
+    Attributes:
+        ddf: Directional distribution: the mean of A in each sector of 1 <= |d| < 4, over its mean
+            on that whole ring. 1 if isotropic.
+        rapsd: Radially averaged power spectrum: the mean of P on each ring of `ring_frequencies`.
+            g (1 - g) for white noise of gray level g.
+        anisotropy: The variance of P on each ring, over the square of its mean. 1 / K for an
+            isotropic pattern averaged over K patches.
+        pair_correlation: The mean of A over r <= |d| < r + 1 for r = 1 .. n / 2 - 1, over q^2.
+            1 for white noise.
+    """
+
+    ddf: Float[Array, "*b sectors"]
+    rapsd: Float[Array, "*b rings"]
+    anisotropy: Float[Array, "*b rings"]
+    pair_correlation: Float[Array, "*b radii"]
+
+
+def ring_frequencies(size: int) -> np.ndarray:
+    """The centres of the spectral rings, one DFT bin apart, in cycles per pixel."""
+    return np.arange(1, int(size / np.sqrt(2))) / size
+
+
+def sha(patches: ArrayLike, *, average: bool = False) -> SHA:
+    """Measures square patches of halftones.
+
+    Args:
+        patches: [..., n, n], in any image dtype. Gray pixels count as fractions of a point.
+        average: Whether to pool the patches along the last batch axis into one estimate, as for
+            the tiles of one pattern. The anisotropy of a single patch is mostly noise.
+    """
+    pixels = arrays.as_image(patches)
+    height, width = pixels.shape[-2:]
+    if height != width or width < SMALLEST:
+        raise ValueError(
+            f"SHA takes square patches of {SMALLEST}x{SMALLEST} or more, got {height}x{width}. "
+            "Cut them with halftone_jax.features.patches.tiles"
+        )
+    if average and (pixels.ndim < 3 or not pixels.shape[-3]):
+        raise ValueError(f"average=True needs a batch of patches, got the shape {pixels.shape}")
+    return _measure(pixels if average else pixels[..., None, :, :])
+
+
+@jax.jit
+def _measure(groups: Array) -> SHA:
+    """The statistics of [..., K, n, n], a cache-sized number of groups at a time."""
+    *batch, count, size, _ = groups.shape
+    at_once = max(1, _CACHED_PIXELS // (count * size * size))
+    flat = groups.reshape(-1, count, size, size)
+    filled = jnp.pad(flat, ((0, -len(flat) % at_once), (0, 0), (0, 0), (0, 0)))
+    curves = jax.lax.map(jax.vmap(_of_group), filled.reshape(-1, at_once, count, size, size))
+    return jax.tree.map(
+        lambda curve: jax.lax.collapse(curve, 0, 2)[: len(flat)].reshape(*batch, curve.shape[-1]),
+        curves,
+    )
+
+
+def _of_group(patches: Array) -> SHA:
+    size = patches.shape[-1]
+    gray = arrays.to_unit(patches)
+    points = jnp.where(gray.mean((1, 2), keepdims=True) > 0.5, 1 - gray, gray)
+    # One FFT serves all four. Padding to twice the size keeps pairs from wrapping around, and
+    # leaves the patch's own spectrum in the even bins.
+    spectrum = jnp.fft.rfft2(points, (2 * size, 2 * size))
+    padded_power = (spectrum.real**2 + spectrum.imag**2).mean(0)
+    power = padded_power[::2, ::2].ravel() / size**2
+
+    rings, counts = _rings(size)
+    rapsd, mean_square = (jnp.dot(p, rings, precision="highest") for p in (power, power**2))
+    spread = jnp.maximum(mean_square - rapsd**2, 0) * (counts / (counts - 1))
+
+    means = jnp.dot(padded_power.ravel(), _autocorrelation_means(size), precision="highest")
+    means = jnp.where(means > 0.01 / size**3, means, 0)  # Less than one pair is rounding noise.
+    sectors, whole_ring, radial = jnp.split(means, [SECTORS, SECTORS + 1])
+    return SHA(
+        ddf=_ratio(sectors, whole_ring, whole_ring > 0),
+        rapsd=jnp.where(rapsd > _NO_POWER, rapsd, 0),
+        anisotropy=_ratio(spread, rapsd**2, rapsd > _NO_POWER),
+        pair_correlation=_ratio(radial, (points.mean((1, 2)) ** 2).mean(), points.any()),
+    )
+
+
+def _ratio(numerator: Array, denominator: Array, defined: Array) -> Array:
+    return jnp.where(defined, numerator / jnp.where(defined, denominator, 1), 0)
+
+
+def _multiplicity(size: int) -> np.ndarray:
+    """How many bins of the whole spectrum each column of a real FFT stands for."""
+    return np.where(2 * np.arange(size // 2 + 1) % size == 0, 1, 2)
+
+
+@functools.cache
+def _rings(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix that averages a real FFT's bins over each ring, and the rings' sample counts."""
+    radius = np.hypot(np.fft.fftfreq(size)[:, None], np.fft.rfftfreq(size))
+    members = np.round(radius * size)[..., None] == np.round(ring_frequencies(size) * size)
+    weights = (members * _multiplicity(size)[:, None]).reshape(radius.size, -1)
+    return (weights / weights.sum(0)).astype(np.float32), weights.sum(0).astype(np.float32)
+
+
+@functools.cache
+def _autocorrelation_means(size: int) -> np.ndarray:
+    """The matrix from the padded power to the means of A: sectors, their ring, then each radius.
+
+    Those means are linear in the power, so the inverse FFT is done here, once for all patches.
+    """
+    offsets = np.fft.fftfreq(2 * size, 1 / (2 * size)).round()
+    down, right = np.meshgrid(offsets, offsets, indexing="ij")
+    distance = np.hypot(down, right)
+    ring = (_DIRECTION_RING[0] <= distance) & (distance < _DIRECTION_RING[1])
+    sector = np.round(np.arctan2(-down, right) / np.pi * SECTORS) % SECTORS
+    regions = np.array(
+        [ring & (sector == index) for index in range(SECTORS)]
+        + [ring]
+        + [np.floor(distance) == radius for radius in range(1, size // 2)]
+    )
+    pixel_pairs = np.maximum((size - abs(down)) * (size - abs(right)), 1)
+    weights = regions / regions.sum((1, 2), keepdims=True) / pixel_pairs
+    matrix = np.fft.rfft2(weights).real * _multiplicity(2 * size) / (2 * size) ** 2
+    return matrix.reshape(len(regions), -1).T.astype(np.float32)

@@ -1,0 +1,138 @@
+"""The convolutional network of Guo and Sankarasrinivasan (2021), section II-B."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from halftone_jax import arrays, sharding
+from halftone_jax.models import winograd
+
+PADDINGS = ("valid", "same")
+
+
+class CNN(nnx.Module):
+    """Convolutions with ReLUs, a flatten, and two dense layers. The defaults are the paper's.
+
+    Args:
+        classes: How many classes to tell apart.
+        widths: The number of filters in each convolution, and so the number of layers.
+        kernel_size: The side of the filters.
+        pooling: Whether 2x2 max pooling follows each convolution.
+        padding: "valid" or "same". The paper does not say.
+        hidden: The width of the first dense layer. The paper does not say.
+        patch_size: The side of the input.
+        rngs: The source of the initial weights.
+    """
+
+    def __init__(
+        self,
+        classes: int = 24,
+        *,
+        widths: Sequence[int] = (32, 32, 64),
+        kernel_size: int = 3,
+        pooling: bool = False,
+        padding: str = "valid",
+        hidden: int = 128,
+        patch_size: int = 32,
+        rngs: nnx.Rngs,
+    ) -> None:
+        if not widths or min(classes, *widths, kernel_size, hidden, patch_size) < 1:
+            raise ValueError("a CNN needs at least one convolution, and positive sizes")
+        if padding not in PADDINGS:
+            raise ValueError(f"padding must be one of {', '.join(PADDINGS)}, got {padding!r}")
+        side = patch_size
+        for _ in widths:
+            side = (side - (kernel_size - 1) * (padding == "valid")) // (2 if pooling else 1)
+        if side < 1:
+            raise ValueError(
+                f"{len(widths)} layers of {kernel_size}x{kernel_size} filters"
+                f"{' with pooling' * pooling} leave nothing of a {patch_size}x{patch_size} patch"
+            )
+        self.widths, self.kernel_size, self.pooling = tuple(widths), kernel_size, pooling
+        self.padding, self.patch_size = padding, patch_size
+        self.convolutions = nnx.List(
+            nnx.Conv(inputs, outputs, (kernel_size,) * 2, padding=padding.upper(), rngs=rngs)
+            for inputs, outputs in zip((1, *widths), widths, strict=False)
+        )
+        self.dense = nnx.Linear(side * side * widths[-1], hidden, rngs=rngs)
+        self.output = nnx.Linear(hidden, classes, rngs=rngs)
+
+    @property
+    def settings(self) -> dict:
+        """The arguments that build a network of this shape."""
+        names = "widths", "kernel_size", "pooling", "padding", "patch_size"
+        sizes = {"classes": self.output.out_features, "hidden": self.dense.out_features}
+        return sizes | {name: getattr(self, name) for name in names}
+
+    @property
+    def uses_winograd(self) -> bool:
+        """Whether convolutions take the CPU's fast path. Accelerators have their own."""
+        return jax.default_backend() == "cpu" and self.kernel_size in winograd.KERNEL_SIZES
+
+    def __call__(self, patches: arrays.Image) -> Float[Array, "*b classes"]:
+        """The logits of patches [..., patch_size, patch_size], in any image dtype."""
+        if self.uses_winograd and self.padding == "valid" and not self.pooling:
+            features = _convolve(self._inputs(patches), self.convolutions)
+        else:
+            features = self.activations(patches)[-1]
+        features = sharding.split_columns(features.reshape(-1, self.dense.in_features))
+        hidden = jax.nn.relu(_product(features, self.dense.kernel[...]) + self.dense.bias[...])
+        return self.output(hidden).reshape(*patches.shape[:-2], -1)
+
+    def activations(self, patches: arrays.Image) -> list[Float[Array, "n _ _ _"]]:
+        """What each layer puts out, as [patch, row, column, filter]."""
+        maps, layers = self._inputs(patches), []
+        for layer in self.convolutions:
+            if self.uses_winograd:
+                margin = (self.kernel_size - 1) * (self.padding == "same")
+                sides = margin // 2, margin - margin // 2
+                maps = _convolve(jnp.pad(maps, ((0, 0), sides, sides, (0, 0))), [layer])
+            else:
+                maps = jax.nn.relu(layer(maps))
+            maps = _max_pool(maps) if self.pooling else maps
+            layers.append(maps)
+        return layers
+
+    def _inputs(self, patches: arrays.Image) -> Array:
+        shape = self.patch_size, self.patch_size
+        if patches.shape[-2:] != shape:
+            raise ValueError(f"this CNN takes patches of shape {shape}, got {patches.shape}")
+        return 2 * arrays.to_unit(arrays.as_image(patches)).reshape(-1, *shape, 1) - 1
+
+
+def cross_entropy(
+    model: CNN, batch: tuple[arrays.Image, Int[Array, " n"]]
+) -> tuple[Array, dict[str, Array]]:
+    """The loss on (patches, labels) and the share of patches named right, for `training.train`."""
+    patches, labels = batch
+    logits = model(patches)
+    loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+    return loss, {"accuracy": jnp.mean(logits.argmax(-1) == labels)}
+
+
+def _convolve(maps: Array, layers: Sequence[nnx.Conv] | nnx.List) -> Array:
+    weights = [(layer.kernel[...], layer.bias[...]) for layer in layers]  # type: ignore[index]
+    return sharding.per_device(winograd.convolve_stack)(maps, weights)
+
+
+@jax.custom_vjp
+def _product(features: Array, kernel: Array) -> Array:
+    return features @ kernel
+
+
+# The derived gradient of the kernel comes out transposed, which slows down each pass of Adam.
+_product.defvjp(
+    lambda features, kernel: (features @ kernel, (features, kernel)),
+    lambda inputs, gradient: (gradient @ inputs[1].T, inputs[0].T @ gradient),
+)
+
+
+def _max_pool(maps: Array) -> Array:
+    # Strided slices: on the CPU their gradient is far faster than that of a windowed reduction.
+    height, width = maps.shape[1] // 2 * 2, maps.shape[2] // 2 * 2
+    rows = jnp.maximum(maps[:, 0:height:2], maps[:, 1:height:2])
+    return jnp.maximum(rows[:, :, 0:width:2], rows[:, :, 1:width:2])
