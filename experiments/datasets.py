@@ -25,6 +25,13 @@ class PhotoSettings:
     max_photos: int = flag(0, "Use at most this many, spread over the folder; 0: all.", minimum=0)
     size: int = flag(256, "Photos are resized and cropped to this side.", minimum=16, maximum=4096)
     seed: int = flag(0, "Fixes the split and every random draw.", minimum=0, maximum=2**31 - 1)
+    cpu_devices: int = flag(
+        0,
+        "Split the CPU into this many devices, at most one a core; 0 leaves it as JAX finds it.",
+        minimum=0,
+        maximum=1024,
+        may_change=True,
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -59,6 +59,8 @@ def run(words: Sequence[str]) -> Path | None:
         print(__doc__.splitlines()[0], f"\n\n{launch.study}: {study.__doc__}\n{values}")
         return None
 
+    if "cpu_devices" in values and values["cpu_devices"].value:
+        jax.config.update("jax_num_cpu_devices", values["cpu_devices"].value)
     hosts.connect(
         launch.coordinator, num_processes=launch.num_processes, process_id=launch.process_id
     )

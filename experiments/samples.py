@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -42,38 +42,48 @@ class Samples:
 def extract(reader: PhotoReader, settings: ClassSettings, views: Iterable[View]) -> Samples:
     """Streams the photos through every class and view, on all devices. Only features are kept."""
     views, classes = tuple(dict.fromkeys(views)), settings.class_names
-    key, devices = jax.random.key(settings.seed), jax.device_count()
-    per_device = min(_PIXELS_PER_DEVICE // settings.size**2, len(reader.entries) // devices)
-    batch_size = devices * max(per_device, 1)
-    done: list[dict[View, np.ndarray]] = []
-    pending: collections.deque[tuple[int, list[Future]]] = collections.deque()
-
-    def collect(leave: int) -> None:
-        while len(pending) > leave:
-            count, futures = pending.popleft()
-            by_class = [sharding.gather(future.result()) for future in futures]
-            stacked = (np.stack(parts, axis=1)[:count] for parts in zip(*by_class, strict=True))
-            done.append(dict(zip(views, stacked, strict=True)))
-
-    # The classes compile and run side by side, while this thread decodes the next batch.
-    with ThreadPoolExecutor(min(len(classes), os.cpu_count() or 1)) as pool:
-        for batch in reader.batches(batch_size, "halftones and features"):
-            names, _, pixels = photos.pad_photos(batch, batch_size)
-            pixels = sharding.split(pixels)
-            keys = [sharding.split(halftones.sample_keys(key, names, name)) for name in classes]
-            work = functools.partial(_features, pixels, views)
-            pending.append(
-                (len(batch.names), list(map(pool.submit, [work] * len(keys), keys, classes)))
-            )
-            collect(leave=1)
-        collect(leave=0)
-
+    size = batch_size(settings, len(reader.entries))
+    done = list(stream(reader.batches(size, "halftones and features"), size, settings, views))
     joined = {view: np.concatenate([batch.pop(view) for batch in done]) for view in views}
     return Samples(
         {view: rows.reshape(-1, *rows.shape[2:]) for view, rows in joined.items()},
         labels=np.tile(np.arange(len(classes)), len(reader.scenes)),
         scenes=np.repeat(reader.scenes, len(classes)),
     )
+
+
+def batch_size(settings: ClassSettings, photo_count: int) -> int:
+    """How many photos to take at a time: a few megapixels for each device."""
+    devices = jax.device_count()
+    return devices * max(min(_PIXELS_PER_DEVICE // settings.size**2, photo_count // devices), 1)
+
+
+def stream(
+    batches: Iterable[photos.Photos], size: int, settings: ClassSettings, views: tuple[View, ...]
+) -> Iterator[dict[View, np.ndarray]]:
+    """For each batch of at most `size` photos, each view's features [photo, class, ...]."""
+    key, classes = jax.random.key(settings.seed), settings.class_names
+    pending: collections.deque[tuple[int, list[Future]]] = collections.deque()
+
+    def collect(leave: int) -> Iterator[dict[View, np.ndarray]]:
+        while len(pending) > leave:
+            count, futures = pending.popleft()
+            by_class = [sharding.gather(future.result()) for future in futures]
+            stacked = (np.stack(parts, axis=1)[:count] for parts in zip(*by_class, strict=True))
+            yield dict(zip(views, stacked, strict=True))
+
+    # The classes compile and run side by side, while this thread decodes the next batch.
+    with ThreadPoolExecutor(min(len(classes), os.cpu_count() or 1)) as pool:
+        for batch in batches:
+            names, _, pixels = photos.pad_photos(batch, size)
+            pixels = sharding.split(pixels)
+            keys = [sharding.split(halftones.sample_keys(key, names, name)) for name in classes]
+            work = functools.partial(_features, pixels, views)
+            pending.append(
+                (len(batch.names), list(map(pool.submit, [work] * len(keys), keys, classes)))
+            )
+            yield from collect(leave=1)
+        yield from collect(leave=0)
 
 
 def _features(
