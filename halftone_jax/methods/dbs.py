@@ -99,7 +99,7 @@ def direct_binary_search(
     # scan, whose error is 0.7% lower than a chequerboard's. Each goes again four turns later.
     first_turn = (2 * tile_rows + tile_cols) % _WAVE_PERIOD
 
-    def take_turn(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def take_turn(state: tuple) -> tuple:
         flips, unsettled, turn = state
         due = unsettled & (turn >= first_turn) & (turn % 4 == first_turn % 4)
         flips, changed = _sweep_tiles(flips, targets, due, tiling, taps)
@@ -146,7 +146,7 @@ class _Tiling(NamedTuple):
         return cut(self.corners(tiles)).transpose(1, 2, 0)
 
     def write(self, framed: jax.Array, tiles: jax.Array, values: jax.Array) -> jax.Array:
-        """Stores tiles with the rim of one pixel that swaps reach. Numbers past the end drop out."""
+        """Stores tiles with the rim of one pixel that swaps reach. Unused lanes drop out."""
         corners = self.corners(tiles) + jnp.array([0, self.halo - 1, self.halo - 1], jnp.int32)
         axes = lax.ScatterDimensionNumbers((1, 2), (0,), (0, 1, 2))
         return lax.scatter(framed, corners, values.transpose(2, 0, 1), axes, mode="drop")
@@ -239,9 +239,9 @@ def _sweep_row(flips: jax.Array, c_pe: jax.Array, taps: np.ndarray) -> tuple[jax
     # What lies before the 3x3 pixels is not read again.
     bumps = np.stack([np.pad(taps, (k, 2 - k))[radius:, None] for k in range(3)])
 
-    def choose(flips: jax.Array, c_pe: jax.Array, left: jax.Array) -> tuple[jax.Array, ...]:
-        near = (_slice(values, (0, left, 0), (3, 3, lanes)) for values in (flips, c_pe))
-        move = _best_move(*near, bumps[1, :3, 0])
+    def choose(flips: jax.Array, c_pe: jax.Array, left: int | jax.Array) -> tuple:
+        window = (0, left, 0), (3, 3, lanes)
+        move = _best_move(_slice(flips, *window), _slice(c_pe, *window), bumps[1, :3, 0])
         partner = abs(move) & ~_BITS[1, 1]
         down = sum(bumps[k, :3] * (partner & _BITS[k].sum() != 0) for k in range(3))
         across = sum(bumps[k] * (partner & _BITS[:, k].sum() != 0) for k in range(3))

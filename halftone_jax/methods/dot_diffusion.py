@@ -10,6 +10,7 @@ which every device rounds alike.
 """
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
@@ -20,13 +21,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int, Shaped, UInt32
 
-from halftone_jax import arrays
+from halftone_jax import arrays, xla
 
 Grid = Sequence[Sequence[float]] | np.ndarray | jax.Array
 
 KNUTH_WEIGHTS = ((1, 2, 1), (2, 0, 2), (1, 2, 1))
 _FRACTION_BITS = 6  # Below the 16 of a gray level. That leaves room for errors of 500 whites.
 _WHITE = arrays.WHITE << _FRACTION_BITS
+_STRIP_PIXELS = 1 << 17  # On a CPU, a strip's errors should stay in the cache.
 _STEPS = np.array([step for step in itertools.product((-1, 0, 1), repeat=2) if any(step)])
 
 
@@ -87,43 +89,32 @@ def dot_diffuse(
     del seeds
     count, height, width = gray.shape
     tile_height, tile_width = np.shape(spec.classes)
-    # One spare row and column of tiles keep errors from wrapping around in a flat plane.
+    schedule = _schedule(spec)
+    # A spare row and column of tiles keep errors from wrapping around in a flat plane.
     rows, cols = -(-height // tile_height) + 1, -(-width // tile_width) + 1
-    padded = jnp.pad(
-        gray, [(0, 0), (0, rows * tile_height - height), (0, cols * tile_width - width)]
-    )
-    tiles = padded.reshape(count * rows, tile_height, cols, tile_width)
-    planes = tiles.transpose(1, 3, 0, 2).reshape(tile_height * tile_width, -1)
-    length, margin = planes.shape[1], cols + 1
-    tops = jnp.arange(length) // cols % rows * tile_height
-    lefts = jnp.arange(length) % cols * tile_width
+    pads = [(0, 0), (0, rows * tile_height - height), (0, cols * tile_width - width)]
+    stack = jnp.pad(gray, pads).reshape(count * rows, tile_height, cols, tile_width)
 
-    def quantise_class(shares: jax.Array, step: _Class) -> tuple[jax.Array, None]:
-        value = arrays.to_fixed(planes[step.plane]) << _FRACTION_BITS
-        for k in range(len(_STEPS)):
-            start = (step.sources[k], margin + step.shifts[k, 0] * cols + step.shifts[k, 1])
-            share = lax.dynamic_slice(shares, start, (1, length), allow_negative_indices=False)[0]
-            value += (lax.bitcast_convert_type(share, jnp.float32) * step.weights[k]).astype(
-                jnp.int32
-            )
-        white = value > _WHITE // 2
-        error = value - jnp.where(white, _WHITE, 0)
-        row, col = tops + step.plane // tile_width, lefts + step.plane % tile_width
-        scale = list(step.scales)
-        for edge in (col == size[1] - 1, col == 0, row == size[0] - 1, row == 0):
-            scale = [jnp.where(edge, b, a) for a, b in zip(scale[::2], scale[1::2], strict=True)]
-        share = jnp.where(
-            (row < size[0]) & (col < size[1]), error.astype(jnp.float32) * scale[0], 0
-        )
-        share = lax.bitcast_convert_type(share, jnp.int32) & ~1 | white
-        return lax.dynamic_update_slice(
-            shares, share[None], (step.plane, margin), allow_negative_indices=False
-        ), None
+    # The stacked images are done in strips of `length` tiles, with the tiles they depend on.
+    above, below = _reach(schedule)
+    pixels = _STRIP_PIXELS if jax.default_backend() == "cpu" else _STRIP_PIXELS << 8
+    strips = -(-len(stack) // max(pixels // stack[0].size, 8 * (above + below), 1))
+    length = -(-len(stack) // strips)
+    span = min(above + length + below, len(stack))
+    diffuse = xla.as_one_kernel(functools.partial(_diffuse, schedule=schedule))
 
-    shares = jnp.zeros((len(planes), length + 2 * margin), jnp.int32)
-    shares, _ = lax.scan(quantise_class, shares, _schedule(spec))
-    white = (shares[:, margin:-margin] & 1).astype(bool).reshape(tile_height, tile_width, -1, cols)
-    return white.transpose(2, 0, 3, 1).reshape(padded.shape)[:, :height, :width]
+    def add_strip(index: jax.Array, white: jax.Array) -> jax.Array:
+        top = jnp.minimum(index * length, len(stack) - length)
+        start = jnp.clip(top - above, 0, len(stack) - span)
+        planes = lax.dynamic_slice_in_dim(stack, start, span).transpose(1, 3, 0, 2)
+        tops = jnp.repeat((start + jnp.arange(span)) % rows * tile_height, cols)
+        lefts = jnp.tile(jnp.arange(cols) * tile_width, span)
+        dots = diffuse(planes, tops, lefts, size)
+        dots = lax.dynamic_slice_in_dim(dots, top - start, length, axis=2)
+        return lax.dynamic_update_slice_in_dim(white, dots.transpose(2, 0, 3, 1), top, 0)
+
+    white = lax.fori_loop(0, strips, add_strip, jnp.zeros(stack.shape, bool))
+    return white.reshape(count, rows * tile_height, -1)[:, :height, :width]
 
 
 class _Class(NamedTuple):
@@ -141,13 +132,75 @@ def _schedule(spec: DotDiffusion) -> _Class:
     planes = np.argsort(classes, axis=None)
     places = np.stack(np.unravel_index(planes, classes.shape), axis=1)
     shifts, neighbours = np.divmod(places[:, None] + _STEPS, classes.shape)
-    sources = neighbours @ (classes.shape[1], 1)
+    sources = neighbours[..., 0] * classes.shape[1] + neighbours[..., 1]
     seniority = classes.flat[sources] - np.arange(classes.size)[:, None]
     given = (seniority > 0) * weights[tuple((1 + _STEPS).T)]
     taken = (seniority < 0) * weights[tuple((1 - _STEPS).T)]
     edges = np.array(list(itertools.product((0, 1), repeat=4)))  # Top, bottom, left, right.
     crossed = _STEPS[:, [0, 0, 1, 1]] == (-1, 1, -1, 1)
     totals = given @ (crossed @ edges.T == 0)
-    scales = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
-    indices = (part.astype(np.int32) for part in (planes, sources, shifts))
-    return _Class(*indices, taken.astype(np.float32), scales.astype(np.float32))
+    scales = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 1e-20)
+    planes, sources, shifts = (part.astype(np.int32) for part in (planes, sources, shifts))
+    return _Class(planes, sources, shifts, taken.astype(np.float32), scales.astype(np.float32))
+
+
+def _reach(schedule: _Class) -> tuple[int, int]:
+    """How many tiles above and below a pixel its errors can come from, through any chain."""
+    furthest = np.zeros((len(schedule.plane), 2), int)
+    for plane, sources, shifts, weights, _ in zip(*schedule, strict=True):
+        chains = furthest[sources] + shifts[:, :1] * (-1, 1)
+        furthest[plane] = chains[weights > 0].max(axis=0, initial=0)
+    above, below = furthest.max(axis=0).tolist()
+    return above, below
+
+
+def _diffuse(
+    planes: jax.Array, tops: jax.Array, lefts: jax.Array, size: jax.Array, schedule: _Class
+) -> jax.Array:
+    """Quantises one strip, class by class.
+
+    A finished pixel is one word: the bits of its float32 *share*, the error for a receiver of
+    weight 1, with its dot in the lowest bit.
+
+    Args:
+        planes: Gray levels, as [row in the tile, column in the tile, tile down, tile across].
+        tops: The first row of each tile in its own image, flat.
+        lefts: Likewise the first column.
+        size: The images' height and width.
+        schedule: See `_Class`.
+
+    Returns:
+        True for white, in the layout of `planes`.
+    """
+    _, tile_width, rows, cols = planes.shape
+    length, margin = rows * cols, cols + 1
+    gray = planes.reshape(-1, length)
+
+    def received(words: jax.Array, step: _Class, k: int) -> jax.Array:
+        start = step.sources[k], margin + step.shifts[k, 0] * cols + step.shifts[k, 1]
+        shares = lax.dynamic_slice(words, start, (1, length), allow_negative_indices=False)[0]
+        return (shares.view(jnp.float32) * step.weights[k]).astype(jnp.int32)
+
+    def scale(step: _Class) -> jax.Array:
+        row, col = tops + step.plane // tile_width, lefts + step.plane % tile_width
+        scales = list(step.scales)
+        for on_edge in (col == size[1] - 1, col == 0, row == size[0] - 1, row == 0):
+            pairs = zip(scales[::2], scales[1::2], strict=True)
+            scales = [jnp.where(on_edge, cut, whole) for whole, cut in pairs]
+        return jnp.where((row < size[0]) & (col < size[1]), scales[0], 0)
+
+    def store(words: jax.Array, plane: jax.Array, new: jax.Array) -> jax.Array:
+        return lax.dynamic_update_slice(words, new[None], (plane, margin))
+
+    def quantise_class(state: tuple, step: _Class) -> tuple[tuple, None]:
+        # A plane is stored one step late. Otherwise XLA copies the eight slices before it writes.
+        words = store(*state)
+        value = arrays.to_fixed(gray[step.plane]) << _FRACTION_BITS
+        value += sum(received(words, step, k) for k in range(len(_STEPS)))
+        white = value > _WHITE // 2
+        shares = (value - jnp.where(white, _WHITE, 0)).astype(jnp.float32) * scale(step)
+        return (words, step.plane, shares.view(jnp.int32) & ~1 | white.astype(jnp.int32)), None
+
+    words = jnp.zeros((len(gray), margin + length + margin), jnp.int32)
+    state, _ = lax.scan(quantise_class, (words, jnp.int32(0), words[0, :length]), schedule)
+    return (store(*state)[:, margin:-margin] & 1).astype(bool).reshape(planes.shape)

@@ -4,7 +4,7 @@ The curve covers a square whose side is a power of two, and skips what lies outs
 Each pixel receives a weighted mean of the last 16 errors and is clamped before it is quantised.
 
 The curve passes through aligned blocks one after another. Only the blocks that meet the image are
-listed and visited, so a long, thin image costs what its area does. The images of a batch go in step.
+listed and visited, so a long, thin image costs what its area does. A batch's images go in step.
 """
 
 import dataclasses
@@ -96,6 +96,7 @@ def _block_paths() -> np.ndarray:
 
 def _block_order(down: int, across: int, size: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The blocks' top left corners and turns in the order of the curve, with the padding last."""
+    size = lax.optimization_barrier(size)  # Or XLA sorts while it compiles, which is far slower.
     levels = (max(down, across) - 1).bit_length()
     # ImageMagick's curve has turn 1 and a level for each bit of the longer side. The first quarter
     # of a curve is its transpose, so a curve of any other depth matches it if the parity does.
