@@ -92,6 +92,12 @@ def as_texts(settings: object) -> dict[str, str]:
     return {field.name: _to_text(getattr(settings, field.name)) for field in _fields(settings)}
 
 
+def fixed_texts(settings: object) -> dict[str, str]:
+    """`as_texts`, without the fields that a resumed run may change."""
+    free = {field.name for field in _fields(settings) if field.metadata[_Rules].may_change}
+    return {name: text for name, text in as_texts(settings).items() if name not in free}
+
+
 def to_flagfile(study: str, settings: object) -> str:
     """A flagfile that repeats a run."""
     texts = {"study": study, **as_texts(settings)}
@@ -101,11 +107,10 @@ def to_flagfile(study: str, settings: object) -> str:
 def differences(study: str, settings: object, flagfile: Path) -> list[str]:
     """How the settings depart from an earlier run's flagfile, in the fields that may not change."""
     earlier = {name: value for name, value, _ in flagfiles.expand([f"--flagfile={flagfile}"])}
-    free = {field.name for field in _fields(settings) if field.metadata[_Rules].may_change}
     return [
         f"--{name} was {earlier[name]!r} and is now {text!r}"
-        for name, text in {"study": study, **as_texts(settings)}.items()
-        if name not in free and earlier.get(name, text) != text
+        for name, text in {"study": study, **fixed_texts(settings)}.items()
+        if earlier.get(name, text) != text
     ]
 
 
