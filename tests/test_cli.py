@@ -254,10 +254,18 @@ def test_files_overlap_unless_they_are_large(monkeypatch):
     assert order == [0, 1, 2, 3]
 
 
-def test_expand_keeps_what_must_be_reported():
+def test_expand_keeps_what_must_be_reported(capsys):
     save("in/a.png")
     os.mkdir("empty")
-    assert batch.expand(["gone", "in", "empty"]) == [Path("gone"), Path("in/a.png"), Path("empty")]
+    paths, done = batch.expand(["gone", "in", "empty"]), []
+    assert (
+        batch.for_each_file(paths, lambda path, _: path, lambda _, pages: done.extend(pages)) == 1
+    )
+    assert done == [Path("in/a.png")]
+    assert capsys.readouterr().err.splitlines() == [
+        "halftone-jax: gone: No such file or directory",
+        "halftone-jax: empty: no image files in this folder",
+    ]
 
 
 def test_methods_lists_the_catalog(capsys):

@@ -321,6 +321,14 @@ def test_black_and_white_takes_one_bit(tmp_path, dots):
         assert (tiff.pages[0].bitspersample, tiff.pages[0].compression) == (1, 4)
 
 
+@pytest.mark.skipif(not shutil.which("pngtopnm"), reason="needs netpbm")
+def test_libpng_reads_our_one_bit_png(tmp_path):
+    (path,) = images.write_pages(tmp_path / "a.png", [Page(DOTS.T, (300, 300))])
+    decoded = subprocess.run(["pngtopnm", path], capture_output=True, check=True)
+    assert decoded.stdout == b"P4\n9 13\n" + np.packbits(DOTS.T == 0, 1).tobytes()
+    assert not decoded.stderr
+
+
 def test_pages_go_into_one_tiff_or_numbered_files(tmp_path):
     pages = [Page(DOTS, (600, 600)), Page(GRAY.T), Page(DOTS[:3], (72, 72))]
     assert images.write_pages(tmp_path / "a.tif", pages) == [tmp_path / "a.tif"]
@@ -336,9 +344,10 @@ def test_pages_go_into_one_tiff_or_numbered_files(tmp_path):
     ("name", "last", "cause"),
     [
         ("a.JPG", DOTS, "lossy"),
-        ("a", DOTS, "must end in"),
+        ("a", DOTS, "must be one of"),
         ("a.pbm", GRAY, "cannot hold grays"),
         ("a.pgm", RGB.transpose(2, 0, 1), "cannot hold colour"),
+        ("a.gif", np.zeros((1, 65536), bool), "65535 pixels a side"),
         ("a.tif", RGB, "a page is"),
     ],
 )

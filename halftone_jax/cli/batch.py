@@ -19,6 +19,7 @@ from halftone_jax.images import ImageError, Page
 from halftone_jax.images.reading import count_pixels
 
 T = TypeVar("T")
+NO_IMAGES = "no image files in this folder"
 
 _FILES_AHEAD = min(2 * (os.cpu_count() or 1), 16)
 # Larger pages run alone, so that a folder of them needs no more memory than one.
@@ -71,13 +72,15 @@ def for_each_file(
             come. If reading or `work` fails, the iterator raises `ImageError`.
         colour: See `read_pages`.
     """
-    waiting = collections.deque((path, _weight(path)) for path in paths)
+    weighed = ((path, _weight(path)) for path in paths)
+    waiting = next(weighed, None)
     running: collections.deque[_Job[T]] = collections.deque()
     status = 0
     try:
         for _ in tqdm(paths, unit="file", leave=False, delay=1, disable=None):
-            while waiting and _has_room(running, waiting[0][1]):
-                running.append(_Job(*waiting.popleft(), work, colour))
+            while waiting and _has_room(running, waiting[1]):
+                running.append(_Job(*waiting, work, colour))
+                waiting = next(weighed, None)
             try:
                 finish(running[0].path, running[0].results)
             except (ImageError, OSError) as error:
@@ -121,6 +124,9 @@ class _Job(Generic[T]):
 
     def _produce(self, work: Callable[[Path, Page], T], colour: bool) -> None:
         try:
+            if self.path.is_dir():
+                os.listdir(self.path)  # Raises if the cause is another.
+                raise ImageError(self.path, NO_IMAGES)
             for page in images.read_pages(self.path, colour=colour):
                 self._queue.put((work(self.path, page),))
                 del page  # Or it would stay in memory while the next is read.

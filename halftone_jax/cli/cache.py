@@ -13,7 +13,7 @@ _WRITABLE_BY_OTHERS = 0o022
 
 def enable() -> None:
     """Turns the cache on, unless the user chose one of their own or no safe folder can be made."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         if not (folder := _private_folder()):
             return
         jax.config.update("jax_compilation_cache_dir", str(folder))

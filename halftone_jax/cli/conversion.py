@@ -58,7 +58,7 @@ def _plan(source: Path, target_argument: str, extension: str | None) -> dict[Pat
     """Maps each input file to its output."""
     target = Path(target_argument)
     suffix = f".{(extension or 'png').lower().removeprefix('.')}"
-    writing.check_output_name(Path(f"--format=*{suffix}"))
+    _check_format(Path(f"out{suffix}"), f"--format={extension}")
     is_folder = os.path.isdir(target) or target_argument.endswith(("/", os.sep))
     if os.path.isdir(source):
         if not is_folder and (os.path.lexists(target) or is_image_name(target)):
@@ -67,10 +67,17 @@ def _plan(source: Path, target_argument: str, extension: str | None) -> dict[Pat
     if is_folder:
         return {source: target / (source.stem + suffix)}
     if os.path.lexists(source):  # Otherwise that is the first thing to say.
-        writing.check_output_name(target)
+        _check_format(target, target_argument)
     if extension and suffix != target.suffix.lower():
         raise console.UsageError(f"--format={extension} contradicts the name {target}")
     return {source: target}
+
+
+def _check_format(name: Path, argument: str) -> None:
+    try:
+        writing.check_output_name(name)
+    except ImageError as error:
+        raise console.UsageError(f"{argument}: {error.cause}") from error
 
 
 def _inputs_outside(source: Path, target: Path) -> list[Path]:
@@ -83,7 +90,7 @@ def _inputs_outside(source: Path, target: Path) -> list[Path]:
         inner = source / real_target.relative_to(real_source)
         inputs = [path for path in inputs if not path.is_relative_to(inner)]
     if not inputs:
-        raise ImageError(source, "no image files in this folder")
+        raise ImageError(source, batch.NO_IMAGES)
     return inputs
 
 

@@ -10,6 +10,8 @@ from halftone_jax.files import PathLike, printable
 Dpi = tuple[float, float]
 """Pixels per inch, across and down."""
 
+INCHES_PER_METRE = 1 / 0.0254
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Page:

@@ -13,7 +13,7 @@ from PIL.ExifTags import Base as Tag
 
 from halftone_jax.files import PathLike
 from halftone_jax.images.frames import MAX_PIXELS, TOO_LARGE, TRUNCATED, frames
-from halftone_jax.images.page import Dpi, ImageError, Page, Refusal
+from halftone_jax.images.page import INCHES_PER_METRE, Dpi, ImageError, Page, Refusal
 from halftone_jax.images.tones import load_pixels
 
 # Pillow knows more, but some of those run other programs (EPS) or are hardly pictures (HDF5).
@@ -39,7 +39,6 @@ SUFFIXES = {suffix: name for name, suffixes in FORMATS.items() for suffix in suf
 _STEPS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 5: (1, 1), 6: (-1, 1), 7: (-1, -1), 8: (1, -1)}
 _TRANSPOSED = (5, 6, 7, 8)
 _PLAUSIBLE_DPI = (2, 1e6)  # Files without a resolution often claim 0 or 1.
-_INCHES_PER_METRE = 1 / 0.0254
 
 
 def read_pages(path: PathLike, *, colour: bool = False) -> Generator[Page, None, None]:
@@ -66,9 +65,12 @@ def read_pages(path: PathLike, *, colour: bool = False) -> Generator[Page, None,
                 with _OUR_LIMIT:
                     frame, is_last = next(pages)
                     page = _decode(frame, colour)
-                if is_last:
-                    frame.close()  # Frees Pillow's copy while the caller works on ours.
+                # Free Pillow's copy while the caller works on ours, unless the next frame is
+                # drawn over it, as in an animation.
+                if is_last or frame.format in ("TIFF", "PPM", None):
+                    frame.im = Image.new("L", (0, 0)).im
                 yield page
+                del page
 
 
 def read_gray(path: PathLike) -> np.ndarray:
@@ -132,7 +134,7 @@ def _resolution(frame: Image.Image) -> Dpi | None:
 
 def _snapped(dpi: float) -> float:
     """PNG and BMP store whole pixels per metre, which makes 300 dpi come back as 299.9994."""
-    return float(round(dpi)) if abs(dpi - round(dpi)) * _INCHES_PER_METRE <= 1 else dpi
+    return float(round(dpi)) if abs(dpi - round(dpi)) * INCHES_PER_METRE <= 1 else dpi
 
 
 @contextlib.contextmanager

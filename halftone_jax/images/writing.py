@@ -4,15 +4,18 @@ import contextlib
 import dataclasses
 import io
 import itertools
+import struct
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, TiffImagePlugin
+from PIL import Image, PngImagePlugin, TiffImagePlugin
 
 from halftone_jax import files
-from halftone_jax.images.page import ImageError, Page
+from halftone_jax.arrays import white_of
+from halftone_jax.images.page import INCHES_PER_METRE, ImageError, Page
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,11 +24,12 @@ class _Format:
 
     name: str
     modes: Mapping[str, Mapping[str, Any]]
+    max_side: int = 2**31 - 1
 
 
 _MODES = {"1": "black and white", "L": "grays", "I;16": "16-bit grays", "RGB": "colour"}
-# Dots are close to noise, so that harder compression costs time and saves next to nothing.
-_PNG = _Format("PNG", {mode: {"compress_level": 1} for mode in _MODES})
+_ZLIB_LEVEL = 1  # Dots are close to noise: trying harder costs time and saves little.
+_PNG = _Format("PNG", {mode: {"compress_level": _ZLIB_LEVEL} for mode in _MODES})
 _TIFF = _Format(
     "TIFF", {mode: {"compression": "group4" if mode == "1" else "tiff_lzw"} for mode in _MODES}
 )
@@ -38,7 +42,7 @@ _FORMATS = {
     "ppm": _Format("PPM", {"RGB": {}}),
     "pnm": _Format("PPM", {mode: {} for mode in _MODES}),
     "bmp": _Format("BMP", {"1": {}, "L": {}, "RGB": {}}),
-    "gif": _Format("GIF", {"L": {}}),
+    "gif": _Format("GIF", {"L": {}}, max_side=2**16 - 1),
 }
 _LOSSY = ("jpg", "jpeg", "jpe", "jfif", "webp", "avif", "heic", "heif", "jp2", "j2k", "jxl")
 OUTPUT_FORMATS = tuple(_FORMATS)
@@ -65,7 +69,13 @@ def check_output_name(path: Path) -> None:
 def encode_page(path: Path, page: Page) -> bytes:
     """The half of `write_pages` that touches no file, and so can run on any thread."""
     output = _format_of(path)
-    image = _to_pillow(page.pixels)
+    _check_pixels(page.pixels)
+    if max(page.pixels.shape) > output.max_side:
+        raise ImageError(path, f"{path.suffix} cannot hold over {output.max_side} pixels a side")
+    is_bilevel = _is_bilevel(page.pixels)
+    if is_bilevel and output is _PNG:
+        return _bilevel_png(page)
+    image = _to_pillow(page.pixels, is_bilevel)
     if image.mode not in output.modes:
         wider = {"1": ("L", "RGB"), "L": ("RGB",)}.get(image.mode, ())
         if not (mode := next((mode for mode in wider if mode in output.modes), None)):
@@ -126,21 +136,43 @@ def _format_of(path: Path) -> _Format:
         return _FORMATS[extension]
     if extension in _LOSSY:
         raise ImageError(path, f"{path.suffix} is lossy and would alter the dots; use .png or .tif")
-    raise ImageError(path, f"the name must end in one of .{', .'.join(_FORMATS)}")
+    raise ImageError(path, f"the extension must be one of .{', .'.join(_FORMATS)}")
 
 
-def _to_pillow(pixels: np.ndarray) -> Image.Image:
-    """An image in the narrowest mode that holds these pixels."""
+def _check_pixels(pixels: np.ndarray) -> None:
+    is_gray = pixels.ndim == 2 and pixels.dtype in (bool, np.uint8, np.uint16)
     is_colour = pixels.shape[:-2] == (3,) and pixels.dtype == np.uint8
-    if not is_colour and (pixels.ndim != 2 or pixels.dtype not in (bool, np.uint8, np.uint16)):
+    if not (pixels.size and (is_gray or is_colour)):
         raise ValueError(
             "a page is [height, width] of bool, uint8 or uint16, or [3, height, width] of uint8; "
             f"got {pixels.shape} of {pixels.dtype}"
         )
-    if is_colour:
-        return Image.merge("RGB", [Image.fromarray(channel) for channel in pixels])
-    if pixels.dtype == bool or np.count_nonzero(pixels) == np.count_nonzero(
-        pixels == np.iinfo(pixels.dtype).max
-    ):
+
+
+def _is_bilevel(pixels: np.ndarray) -> bool:
+    white = white_of(pixels.dtype)
+    return pixels.ndim == 2 and bool(np.count_nonzero(pixels) == np.count_nonzero(pixels == white))
+
+
+def _to_pillow(pixels: np.ndarray, is_bilevel: bool) -> Image.Image:
+    if is_bilevel:
         return Image.frombytes("1", pixels.shape[::-1], np.packbits(pixels, axis=1).tobytes())
+    if pixels.ndim == 3:
+        return Image.merge("RGB", [Image.fromarray(channel) for channel in pixels])
     return Image.fromarray(pixels)
+
+
+def _bilevel_png(page: Page) -> bytes:
+    """Pillow always tries PNG's row filters, which on dots are slow and make the file larger."""
+    height, width = page.pixels.shape
+    unfiltered_rows = np.pad(np.packbits(page.pixels, axis=1), ((0, 0), (1, 0)))
+    chunks = {b"IHDR": struct.pack(">IIB4x", width, height, 1)}
+    if page.dpi:
+        per_metre = (round(dpi * INCHES_PER_METRE) for dpi in page.dpi)
+        chunks[b"pHYs"] = struct.pack(">IIB", *per_metre, 1)
+    chunks |= {b"IDAT": zlib.compress(unfiltered_rows.tobytes(), _ZLIB_LEVEL), b"IEND": b""}
+    encoded = io.BytesIO()
+    encoded.write(b"\x89PNG\r\n\x1a\n")
+    for name, content in chunks.items():
+        PngImagePlugin.putchunk(encoded, name, content)
+    return encoded.getvalue()
