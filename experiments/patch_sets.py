@@ -160,7 +160,8 @@ def _cut_part(
 
     found: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {rule: [] for rule in rules}
     features = []
-    for batch in samples.stream(_batches(photos, rows, size, name), size, settings, views):
+    batches = samples.stream(_batches(photos, rows, size), size, settings, views)
+    for batch in console.progress(batches, f"{name} patches", total=math.ceil(len(rows) / size)):
         features += [batch[view].reshape(-1, *batch[view].shape[2:]) for view in extra]
         for rule, row in class_views.items():
             slots = np.stack([batch[view][:, label] for label, view in enumerate(row)], axis=1)
@@ -187,8 +188,8 @@ def thin(part: Part, per_class: int, *, seed: int) -> Part:
     return part._replace(pixels=part.pixels[rows], images=part.images[rows])
 
 
-def _batches(photos: Photos, rows: np.ndarray, size: int, name: str) -> Iterator[Photos]:
-    for start in console.progress(range(0, len(rows), size), f"{name} patches", unit="batch"):
+def _batches(photos: Photos, rows: np.ndarray, size: int) -> Iterator[Photos]:
+    for start in range(0, len(rows), size):
         some = rows[start : start + size]
         names = tuple(photos.names[row] for row in some)
         yield Photos(names, photos.scenes[some], photos.pixels[some])

@@ -62,6 +62,11 @@ def train(
     leaves, structure = jax.tree.flatten_with_path(state)
     names = [jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in leaves]
     state = sharding.split_large(state)
+    advance = jax.jit(
+        functools.partial(jax.lax.scan, functools.partial(_step, graph, optimizer, loss)),
+        donate_argnums=0,
+        out_shardings=(jax.tree.map(lambda array: array.sharding, state), None),
+    )
 
     def by_name() -> dict[str, Array]:  # So that no library's classes shape the checkpoint.
         return dict(zip(names, jax.tree.leaves(state), strict=True))
@@ -76,11 +81,6 @@ def train(
         update_model()
         yield from reports
 
-    advance = jax.jit(
-        functools.partial(jax.lax.scan, functools.partial(_step, graph, optimizer, loss)),
-        donate_argnums=0,
-        out_shardings=(jax.tree.map(lambda array: array.sharding, state), None),
-    )
     for start in range(int(reports[-1]["step"]) if reports else 0, steps, report_every):
         stop, figures = min(start + report_every, steps), []
         for first in range(start, stop, steps_per_call):

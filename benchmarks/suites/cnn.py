@@ -1,0 +1,108 @@
+"""The paper's CNN in float32 on every core, beside PyTorch with channels last and fused Adam."""
+
+import multiprocessing
+import os
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import jax
+import numpy as np
+import optax
+import torch
+from flax import nnx
+from torch import nn
+
+from benchmarks import timing
+from halftone_jax import sharding
+from halftone_jax.models import cnn, training
+
+BATCH, STEPS, INFERENCE_PATCHES = 200, 30, 5120
+ALLOCATORS = {
+    "": {},
+    # By default glibc hands large buffers back after each use, which costs PyTorch more than us.
+    ", malloc tuned": {
+        "MALLOC_MMAP_MAX_": "0",
+        "MALLOC_TRIM_THRESHOLD_": str(2**32),
+        "MALLOC_ARENA_MAX": "1",
+    },
+}
+
+
+def comparisons(photos: Path | None) -> Iterator[timing.Comparison]:
+    """Each in a new process: the allocator and JAX's CPU devices are fixed at the start."""
+    for label, variables in ALLOCATORS.items():
+        spawn = multiprocessing.get_context("spawn")
+        with mock.patch.dict(os.environ, variables), ProcessPoolExecutor(1, spawn) as pool:
+            yield from pool.submit(_compare, label).result()
+
+
+def _compare(label: str) -> list[timing.Comparison]:
+    cores = os.cpu_count() or 1
+    jax.config.update("jax_num_cpu_devices", max(n for n in range(1, cores + 1) if BATCH % n == 0))
+    random = np.random.default_rng(0)
+    patches = random.integers(0, 2, (INFERENCE_PATCHES, 32, 32), dtype=bool)
+    batch_at = training.shuffled_batches(
+        (patches, random.integers(0, 24, len(patches))), size=BATCH, seed=0
+    )
+
+    model = cnn.CNN(rngs=nnx.Rngs(0))
+    reports = training.train(
+        model,
+        optax.adam(1e-4),
+        cnn.cross_entropy,
+        batch_at,
+        steps=1000 * STEPS,
+        report_every=STEPS,
+        steps_per_call=STEPS,
+    )
+    logits = sharding.batched(lambda patches, model: model(patches), size=128)
+
+    peer = _torch_network()
+    adam = torch.optim.Adam(peer.parameters(), 1e-4, fused=True)
+
+    def torch_logits(patches: np.ndarray) -> torch.Tensor:
+        return peer(2 * torch.from_numpy(patches)[:, None].float() - 1)
+
+    def torch_train() -> None:
+        for pixels, labels in map(batch_at, range(STEPS)):
+            adam.zero_grad()
+            nn.functional.cross_entropy(torch_logits(pixels), torch.from_numpy(labels)).backward()
+            adam.step()
+
+    @torch.inference_mode()
+    def torch_infer() -> None:
+        for chunk in np.split(patches, len(patches) // 128):
+            torch_logits(chunk)
+
+    return [
+        timing.compare(
+            f"CNN training, {STEPS} steps of {BATCH}{label}",
+            lambda: next(reports),
+            {"PyTorch": torch_train},
+            rounds=2,
+        ),
+        timing.compare(
+            f"CNN inference, {len(patches):,} patches{label}",
+            lambda: logits(patches, model),
+            {"PyTorch": torch_infer},
+            rounds=3,
+        ),
+    ]
+
+
+def _torch_network() -> nn.Module:
+    layers: list[nn.Module] = []
+    for inputs, outputs in (1, 32), (32, 32), (32, 64):
+        layers += [nn.Conv2d(inputs, outputs, 3), nn.ReLU(inplace=True)]
+    dense = [nn.Linear(26 * 26 * 64, 128), nn.ReLU(inplace=True), nn.Linear(128, 24)]
+    network = nn.Sequential(*layers, _FlattenChannelsLast(), *dense)
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class _FlattenChannelsLast(nn.Module):
+    """Flattens in the order of memory, which saves a copy."""
+
+    def forward(self, maps: torch.Tensor) -> torch.Tensor:
+        return maps.permute(0, 2, 3, 1).flatten(1)

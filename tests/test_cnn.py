@@ -1,0 +1,109 @@
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+import halftone_jax as hj
+from halftone_jax import storage
+from halftone_jax.models import patch_classifier
+
+STORED = Path(__file__).parent / "data" / "patch_classifier_v1.npz"
+
+
+def plain_logits(model, patches):
+    """The network in Flax's own layers."""
+    maps = 2 * patches[..., None] - 1
+    for layer in model.convolutions:
+        maps = jax.nn.relu(layer(maps))
+        maps = nnx.max_pool(maps, (2, 2), (2, 2)) if model.pooling else maps
+    return model.output(jax.nn.relu(model.dense(maps.reshape(len(maps), -1))))
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"widths": (3, 2, 5), "patch_size": 13},
+        {"widths": (2, 3), "patch_size": 16, "kernel_size": 5},
+        {"widths": (2, 3), "patch_size": 10, "kernel_size": 4, "padding": "same", "pooling": True},
+        {"widths": (2,), "patch_size": 10, "kernel_size": 7},
+    ],
+)
+def test_logits_and_gradients_match_flaxs_layers(shape):
+    random = np.random.default_rng(0)
+    model = jax.tree.map(
+        lambda weight: random.normal(0.05, 0.3, weight.shape).astype(np.float32),
+        nnx.eval_shape(lambda: hj.CNN(3, hidden=6, **shape, rngs=nnx.Rngs(0))),
+    )
+    patches = random.random((2, model.patch_size, model.patch_size), np.float32)
+
+    def outcome(network):
+        logits, pull_back = jax.vjp(network, model, patches)
+        return jax.tree.leaves((logits, pull_back(jnp.cos(logits))))
+
+    run = jax.jit(outcome, static_argnums=0)
+    for actual, expected in zip(run(hj.CNN.__call__), run(plain_logits), strict=True):
+        scale = np.abs(expected).max()
+        assert scale > 0
+        np.testing.assert_allclose(actual, expected, atol=2e-4 * scale)
+
+
+def test_the_default_is_the_papers_network():
+    model = nnx.eval_shape(lambda: hj.CNN(rngs=nnx.Rngs(0)))
+    patches = np.zeros((5, 32, 32), bool)
+    layers = jax.eval_shape(hj.CNN.activations, model, patches)
+    assert [maps.shape[1:] for maps in layers] == [(30, 30, 32), (28, 28, 32), (26, 26, 64)]
+    assert jax.eval_shape(hj.CNN.__call__, model, patches).shape == (5, 24)
+    with pytest.raises(ValueError, match=r"patches of shape \(32, 32\), got \(30, 32\)"):
+        model(np.zeros((30, 32)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        ({"widths": (8,) * 4, "pooling": True}, "leave nothing of a 32x32 patch"),
+        ({"widths": ()}, "at least one convolution"),
+        ({"padding": "wrap"}, "valid, same"),
+    ],
+)
+def test_impossible_networks_are_refused(shape, message):
+    with pytest.raises(ValueError, match=message):
+        hj.CNN(**shape, rngs=nnx.Rngs(0))
+
+
+def test_the_majority_wins_and_probability_only_breaks_ties():
+    probabilities = np.array([[0.6, 0.4], [0.6, 0.4], [0, 1], [0.6, 0.4], [0.1, 0.9]])
+    ballot = patch_classifier.count_votes(probabilities, np.array([0, 0, 0, 2, 2]), 3)
+    assert ballot.votes.tolist() == [[2, 1], [0, 0], [1, 1]]
+    assert ballot.winner.tolist() == [0, -1, 1]
+
+
+def halftones(method, shape):
+    gray = np.broadcast_to(np.linspace(60, 200, shape[1]).astype(np.uint8), shape)
+    return np.asarray(hj.halftone(gray, method))
+
+
+def test_a_stored_classifier_names_halftones():
+    classifier = patch_classifier.load(STORED)
+    images = np.stack([halftones(name, (70, 90)) for name in classifier.classes])
+    assert classifier.classify(images) == ["bayer_8", "clustered_8"]
+    assert classifier.vote(images).votes.sum(1).tolist() == [16, 16]
+    assert classifier.classify(0 * images[0]) is None
+    page = np.full((2000, 2000), 255, np.uint8)
+    page[900:970, 1000:1090] = images[1]
+    assert classifier.classify(page) == "clustered_8"
+    with pytest.raises(ValueError, match="too small"):
+        classifier.classify(images[0, :10])
+
+
+def test_saving_keeps_everything_and_damage_is_named(tmp_path):
+    path = tmp_path / "model.npz"
+    patch_classifier.save(path, patch_classifier.load(STORED))
+    kind, version, metadata, weights = storage.load(path, kind="patch_classifier", version=1)
+    np.testing.assert_equal((metadata, weights), storage.load(STORED, kind=kind, version=1)[2:])
+    weights["dense.bias"] = weights["dense.bias"][1:]
+    storage.save(path, kind=kind, version=version, metadata=metadata, arrays=weights)
+    with pytest.raises(storage.StorageError, match=r"dense\.bias does not fit"):
+        patch_classifier.load(path)

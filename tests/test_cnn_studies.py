@@ -1,0 +1,136 @@
+"""The CNN's studies through the runner: on one device, on four, and as two processes."""
+
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from experiments import cnn_training, flagfiles, patch_sets, run, settings
+from experiments.cnn_settings import CnnSettings
+from experiments.studies import ablation, cnn
+from halftone_jax import storage
+from halftone_jax.data.photos import Photos
+
+ROOT = Path(__file__).parents[1]
+CONFIGS = ROOT / "experiments" / "configs"
+TINY = [
+    *("--classes=bayer_8,floyd_steinberg", "--photo_patterns=camera*,brick*,grass*", "--size=32"),
+    *("--patch_size=16", "--patch_rule=entropy", "--patches_per_class=100", "--widths=4"),
+    *("--batch_size=20", "--epochs=2", "--report_every=12", "--cpu_devices=0"),
+]
+# The dense layer is wide enough to be split between devices.
+CNN_RUN = [f"--flagfile={CONFIGS / 'cnn.cfg'}", *TINY, "--hidden=1400", "--nosrkda"]
+
+
+@pytest.fixture(scope="module")
+def one_device(tmp_path_factory):
+    return run.run([*CNN_RUN, "--srkda", f"--output_dir={tmp_path_factory.mktemp('cnn')}"])
+
+
+def results_of(folder):
+    return json.loads((folder / "results.json").read_text())
+
+
+def test_a_run_learns_and_writes_everything(one_device):
+    results = results_of(one_device)
+    assert results["accuracy"] > 0.9
+    assert results["accuracy"] == np.trace(results["confusion"]) / results["halftones"]["test"]
+    assert results["srkda"]["accuracy"] > 0.9
+    assert results["patches"] == {"train": 120, "validation": 40, "test": 24 * 2 * 4}
+    figures = "learning_curves", "per_class_rates", "chosen_patches", "activations"
+    assert all((one_device / f"{name}.png").exists() for name in figures)
+    assert storage.kind_of(one_device / "model.npz") == "patch_classifier"
+    assert storage.kind_of(one_device / "srkda" / "model.npz") == "pair_classifier"
+
+
+def test_other_flags_cannot_resume_it(one_device):
+    with pytest.raises(ValueError, match=r"--kernel_size was '3' and is now '5'"):
+        run.run([*CNN_RUN, "--srkda", f"--output_dir={one_device}", "--resume", "--kernel_size=5"])
+
+
+def two_processes():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    return [[f"--coordinator={address}", "--num_processes=2", f"--process_id={i}"] for i in (0, 1)]
+
+
+@pytest.mark.parametrize(
+    ("launches", "devices"),
+    [(lambda: [["--cpu_devices=4"]], 4), (two_processes, 2)],
+    ids=["4", "2"],
+)
+def test_more_devices_give_the_same_result(one_device, tmp_path, launches, devices):
+    command = [sys.executable, "-m", "experiments.run", *CNN_RUN, f"--output_dir={tmp_path}"]
+    workers = [subprocess.Popen([*command, *flags], cwd=ROOT) for flags in launches()]
+    try:
+        assert not any(worker.wait(timeout=600) for worker in workers)
+    finally:
+        for worker in workers:
+            worker.kill()
+
+    actual, expected = results_of(tmp_path), results_of(one_device)
+    assert len(actual["jax"]["devices"]) == devices
+    assert actual["confusion"] == expected["confusion"]
+    assert actual["curves"][-1] == pytest.approx(expected["curves"][-1], rel=1e-3)
+    ours, theirs = (np.load(folder / "model.npz") for folder in (tmp_path, one_device))
+    for name in "convolutions.0.kernel", "dense.kernel", "output.kernel":
+        assert np.abs(ours[name] - theirs[name]).mean() < 1e-6  # A step moves a weight by 1e-3.
+
+
+def test_a_restarted_ablation_keeps_its_finished_cells(tmp_path, monkeypatch):
+    trained, fit = [], cnn_training.fit
+
+    def fit_one_cell(*arguments, **options):
+        if len(trained) == limit:
+            raise KeyboardInterrupt
+        trained.append(options["name"])
+        return fit(*arguments, **options)
+
+    monkeypatch.setattr(cnn_training, "fit", fit_one_cell)
+    flags = ["--study=ablation", *TINY, "--hidden=4", "--layer_counts=1", "--kernel_size=1"]
+    flags += ["--patch_rules=entropy,random", f"--output_dir={tmp_path}"]
+    limit = 1
+    with pytest.raises(KeyboardInterrupt):
+        run.run(flags)
+    limit = 2
+    results = results_of(run.run(flags))
+    assert trained == ["4_1x1_entropy", "4_1x1_random"]
+    assert results["layer_counts"]["1"] == results["patch_rules"]["entropy"]
+    assert results["patch_rules"]["random"]["weights"] == 8 + (16 * 16 * 4 + 1) * 4 + 10
+
+
+def test_no_photo_lends_patches_to_two_parts():
+    # A screen on a flat photo whitens a share of pixels that gives the photo away.
+    grays = np.arange(32, 232, 32, dtype=np.uint8)
+    pixels = np.broadcast_to(grays[:, None, None], (7, 32, 32)).copy()
+    photos = Photos(tuple("abcdefg"), np.arange(7), pixels)
+    options = {"size": 32, "patch_size": 16, "patches_per_class": 100, "batch_size": 20}
+    flags = CnnSettings(classes=("bayer_8", "clustered_8"), **options)
+    parts = patch_sets.cut(photos, flags, ["random"]).by_rule["random"]
+    seen = [set(np.round(part.pixels.mean((1, 2)) / 32).astype(int) - 1) for part in parts]
+    assert seen == [set(part.scenes) for part in parts]
+    assert sorted(scene for scenes in seen for scene in scenes) == list(range(7))
+    assert len(np.unique(parts.train.pixels, axis=0)) > 2 * len(np.unique(parts.train.scenes))
+
+
+@pytest.mark.parametrize(
+    ("widths", "layers", "expected"),
+    [((1, 2, 3), 0, (1, 2, 3)), ((1, 2, 3), 2, (1, 3)), ((1, 2, 3), 5, (1, 2, 2, 2, 3))],
+)
+def test_layers(widths, layers, expected):
+    assert CnnSettings(widths=widths, layers=layers).layer_widths == expected
+
+
+@pytest.mark.parametrize("name", ["cnn", "cnn_quick", "cnn_paper", "ablation"])
+def test_flagfiles_hold_the_papers_network_and_data(name):
+    study = ablation if name == "ablation" else cnn
+    values = settings.define_flags(run.Launch, study.Settings)
+    settings.parse_flags(values, flagfiles.expand([f"--flagfile={CONFIGS / name}.cfg"]))
+    flags = settings.from_flags(study.Settings, values)
+    assert (len(flags.class_names), flags.patches_in(0), flags.batch_size) == (24, 6000, 200)
+    assert (flags.layer_widths, flags.kernel_size, flags.pooling) == ((32, 32, 64), 3, False)

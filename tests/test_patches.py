@@ -1,0 +1,84 @@
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+
+import halftone_jax as hj
+from halftone_jax.features.patches import standard_curves
+
+RAMP = np.tile(np.linspace(-40, 295, 256).clip(0, 255).astype(np.uint8), (256, 1))
+
+
+def select(halftone, **options):
+    return jax.tree.map(np.asarray, hj.select_patches(halftone, **options))
+
+
+def test_scores_are_pearsons_r_of_the_standardised_curves():
+    patches = select(hj.halftone(RAMP, "dbs"), threshold=0.5)
+    curves, standard = hj.sha(patches.pixels), standard_curves(32)
+    reference = np.concatenate([stats.zscore(curve) for curve in standard[:3]])
+    for index in (10, 11, 20, 45):
+        joined = np.concatenate([stats.zscore(np.asarray(curve)[index]) for curve in curves[:3]])
+        assert patches.scores[index] == pytest.approx(np.corrcoef(joined, reference)[0, 1], 1e-3)
+    assert patches.kept.sum() > 16
+    np.testing.assert_array_equal(patches.kept, patches.scores > 0.5)
+    assert 90 < patches.pixels[patches.scores.argmax()].mean() < 165
+
+
+def test_a_class_below_the_threshold_keeps_its_best_few():
+    patches = select(hj.halftone(RAMP, "clustered_8"))
+    assert patches.scores.max() < 0.7
+    assert patches.kept.sum() == 16
+    assert patches.scores[patches.kept].min() >= patches.scores[~patches.kept].max()
+
+
+def test_flat_patches_are_never_kept():
+    image = np.full((256, 256), 255, np.uint8)
+    image[32:64, 64:96] = 85
+    image[100, 200] = 0
+    patches = select(image)
+    assert patches.corners[patches.kept].tolist() == [[96, 192]]
+
+
+def test_entropy_prefers_an_even_mix():
+    noise = np.random.default_rng(0).random((16, 16))
+    half_blank = (noise < 0.5) & (np.arange(16) < 8)
+    image = np.hstack([noise < 0.05, np.indices((16, 16)).sum(0) % 2 == 0, half_blank])
+    assert select(image, size=16, rule="entropy", floor=1).kept.tolist() == [False, True, False]
+
+
+def test_random_offsets_meet_every_phase_and_follow_each_images_key():
+    images = np.random.default_rng(0).random((2, 203, 170)) < 0.5
+    keys = jax.random.split(jax.random.key(3))
+    options = {"size": 8, "rule": "random", "floor": 5, "random_offsets": True}
+    patches = select(images, key=keys, **options)
+    assert patches.kept.sum(1).tolist() == [5, 5]
+    assert len(np.unique(patches.corners.reshape(-1, 2) % 8, axis=0)) == 64
+    for image, corners, pixels in zip(images, patches.corners, patches.pixels, strict=True):
+        expected = [image[top : top + 8, left : left + 8] for top, left in corners]
+        np.testing.assert_array_equal(pixels, expected)
+    swapped = select(images, key=keys[::-1], **options)
+    np.testing.assert_array_equal(swapped.corners, patches.corners[::-1])
+    assert (patches.corners[0] != patches.corners[1]).any()
+
+
+def test_the_standard_patch_can_first_be_made_under_jit():
+    dots = hj.halftone(RAMP, "dbs")
+    expected = standard_curves(32).rapsd
+    standard_curves.cache_clear()
+    np.testing.assert_array_equal(jax.jit(lambda: standard_curves(32).rapsd)(), expected)
+    assert jax.eval_shape(jax.vmap(hj.select_patches), dots[None]).kept.shape == (1, 64)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"size": 64}, "40x50 image is too small"),
+        ({"size": 4}, "size of 8 or more"),
+        ({"rule": "best"}, "one of sha, entropy, random"),
+        ({"key": jax.random.split(jax.random.key(0))}, "one key"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(ValueError, match=message):
+        hj.select_patches(np.zeros((40, 50)), **options)
