@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -97,3 +98,11 @@ def test_lists_and_arrays_make_the_same_spec():
 def test_bad_specs_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         DotDiffusion(*arguments)
+
+
+@pytest.mark.parametrize("name", ["knuth", "dbs", "riemersma"])
+def test_64_bit_mode_gives_the_same_dots(name):
+    gray = noise((32, 24))
+    expected = hj.halftone(gray, name)
+    with jax.enable_x64():
+        np.testing.assert_array_equal(hj.halftone(gray, name), expected)

@@ -251,7 +251,7 @@ def _sweep_row(flips: jax.Array, c_pe: jax.Array, taps: np.ndarray) -> tuple[jax
         # A move is chosen in one step and made in the next. Otherwise XLA fuses the two, and
         # repeats the choice for each value that the move changes.
         flips, c_pe, (move, partner_down, partner_across), moves = state
-        corner = (0, left, 0)
+        corner = (0, jnp.maximum(left, 0), 0)
         bump = bumps[1, :3, None] * bumps[1] * jnp.sign(move)
         bump -= partner_down[:, None] * partner_across
         c_pe = _update(c_pe, _slice(c_pe, corner, bump.shape) + bump, corner)
@@ -260,8 +260,10 @@ def _sweep_row(flips: jax.Array, c_pe: jax.Array, taps: np.ndarray) -> tuple[jax
         return flips, c_pe, choose(flips, c_pe, left + 1), moves | move
 
     c_pe = jnp.pad(c_pe, [(0, 0), (0, radius), (0, 0)])
-    first = choose(flips, c_pe, 0)
-    flips, _, _, moves = lax.fori_loop(0, flips.shape[1] - 2, visit, (flips, c_pe, first, first[0]))
+    # The loop starts one step early, with no move to make, to choose the first.
+    no_move = jax.tree.map(jnp.zeros_like, choose(flips, c_pe, 0))
+    start = flips, c_pe, no_move, no_move[0]
+    flips, _, _, moves = lax.fori_loop(-1, flips.shape[1] - 2, visit, start)
     return flips, moves
 
 

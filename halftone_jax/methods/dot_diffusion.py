@@ -140,8 +140,13 @@ def _schedule(spec: DotDiffusion) -> _Class:
     crossed = _STEPS[:, [0, 0, 1, 1]] == (-1, 1, -1, 1)
     totals = given @ (crossed @ edges.T == 0)
     scales = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 1e-20)
-    planes, sources, shifts = (part.astype(np.int32) for part in (planes, sources, shifts))
-    return _Class(planes, sources, shifts, taken.astype(np.float32), scales.astype(np.float32))
+    return _Class(
+        planes.astype(np.int32),
+        sources.astype(np.int32),
+        shifts.astype(np.int32),
+        taken.astype(np.float32),
+        scales.astype(np.float32),
+    )
 
 
 def _reach(schedule: _Class) -> tuple[int, int]:
@@ -190,7 +195,7 @@ def _diffuse(
         return jnp.where((row < size[0]) & (col < size[1]), scales[0], 0)
 
     def store(words: jax.Array, plane: jax.Array, new: jax.Array) -> jax.Array:
-        return lax.dynamic_update_slice(words, new[None], (plane, margin))
+        return lax.dynamic_update_slice(words, new[None], (plane, jnp.int32(margin)))
 
     def quantise_class(state: tuple, step: _Class) -> tuple[tuple, None]:
         # A plane is stored one step late. Otherwise XLA copies the eight slices before it writes.

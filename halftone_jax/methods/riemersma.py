@@ -55,13 +55,13 @@ def riemersma(
     def visit_block(index: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         white, errors = state
         (top, left), turn = corners[index], turns[index]
-        path = paths[turn]
+        corner, path = (jnp.int32(0), top, left), paths[turn]
         inside = (top + path // _BLOCK < size[0]) & (left + path % _BLOCK < size[1])
-        block = lax.dynamic_slice(padded, (0, top, left), (count, _BLOCK, _BLOCK))
+        block = lax.dynamic_slice(padded, corner, (count, _BLOCK, _BLOCK))
         pixels = arrays.to_fixed(block.reshape(count, -1).T[path])
         errors, dots = xla.as_one_kernel(_diffuse)(errors, pixels, inside)
         dots = dots[steps[turn]].T.reshape(block.shape)
-        return lax.dynamic_update_slice(white, dots, (0, top, left)), errors
+        return lax.dynamic_update_slice(white, dots, corner), errors
 
     start = jnp.zeros(padded.shape, bool), jnp.zeros((_MEMORY, count), jnp.int32)
     white, _ = lax.fori_loop(0, jnp.prod(-(-size // _BLOCK)), visit_block, start)

@@ -18,7 +18,7 @@ from halftone_jax.methods.dbs import DBS
 from halftone_jax.methods.noise import pixel_noise
 
 _RADIUS = 16  # The spacing of the dots at the faintest 8-bit gray.
-_OFFSETS = np.arange(-_RADIUS, _RADIUS + 1)
+_OFFSETS = np.arange(-_RADIUS, _RADIUS + 1, dtype=np.int32)
 _TAKEN = 1 << 30  # Lifts a site with a dot above every empty site.
 _DBS_LEVELS = 256
 
