@@ -20,12 +20,12 @@ def noise(shape, seed=0):
     return np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
 
 
-def integer_shares(weights, divisor):
-    """14-bit shares whose running total is rounded, in exact fractions."""
+def integer_shares(weights, divisor, bits=14):
+    """14-bit shares whose running total is rounded to `bits`, in exact fractions."""
     shares, total = [], Fraction(0)
     for weight in weights:
-        total += Fraction(weight) / Fraction(divisor) * 2**14
-        shares.append(int((total + Fraction(1, 2)) // 1) - sum(shares))
+        total += Fraction(weight) / Fraction(divisor) * 2**bits
+        shares.append(int((total + Fraction(1, 2)) // 1) * 2 ** (14 - bits) - sum(shares))
     return shares
 
 
@@ -136,7 +136,7 @@ def test_variable_weights_equal_the_serial_loop(name):
         threshold = 128 + draws[y, x] * kernel.modulation[row] / 100 if kernel.modulation else 127.5
         expected[y, x] = value / 257 > threshold + 1e-9
         error = value - 65535 * int(expected[y, x])
-        shares = integer_shares(kernel.weights[row], sum(kernel.weights[row]))
+        shares = integer_shares(kernel.weights[row], sum(kernel.weights[row]), bits=12)
         push(received, y, x, way, [(0, 1), (1, -1), (1, 0)], [share * error for share in shares])
     np.testing.assert_array_equal(hj.halftone(image, name, key=key) > 0, expected)
 
@@ -161,6 +161,14 @@ def test_padding_leaves_the_dots_alone_at_random_sizes(name):
         image = noise(shape, 7)
         expected = serial(image, hj.METHODS[name])
         np.testing.assert_array_equal(halftone_any_size(image, name), expected)
+
+
+@pytest.mark.parametrize("name", ["stucki", "stucki_serpentine"])
+def test_the_accelerators_program_gives_the_same_dots(name, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    images = noise((3, 21, 70), 8)  # A shape that no other test compiles.
+    expected = [serial(image, hj.METHODS[name]) for image in images]
+    np.testing.assert_array_equal(hj.halftone(images, name), expected)
 
 
 @pytest.mark.parametrize(

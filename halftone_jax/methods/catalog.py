@@ -20,7 +20,10 @@ Spec = (
 def _entries() -> Iterator[tuple[str, Spec]]:
     for name, entry in read_table("screens").items():
         ranked = "ranks" in entry
-        yield name, Screen(entry["ranks"]) if ranked else Screen.from_thresholds(entry["thresholds"])
+        yield (
+            name,
+            Screen(entry["ranks"]) if ranked else Screen.from_thresholds(entry["thresholds"]),
+        )
     designed = {name: Screen(ranks) for name, ranks in read_table("designed_screens").items()}
     yield from designed.items()
     yield "threshold", Screen([[0]])

@@ -131,7 +131,7 @@ def _gray_indices(
 
 
 def _with_vmap_as_batch(engine: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
-    """Makes `vmap` lengthen the batch of `engine(gray, per_image, size)`, which is tuned for one."""
+    """Makes `vmap` lengthen the batch of `engine(gray, per_image, size)`, keeping its layouts."""
     wrapped = jax.custom_batching.custom_vmap(lambda *args: engine(*args))
 
     @wrapped.def_vmap

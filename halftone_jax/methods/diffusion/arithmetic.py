@@ -18,10 +18,10 @@ BLOCK = 8  # The two-level pixels that fill a byte.
 _GUARD_BITS = 8
 
 
-def to_shares(fractions: Any) -> Any:
+def to_shares(fractions: Any, bits: int = SHARE_BITS) -> Any:
     """Fixed-point shares along the last axis, rounded so that their total is kept."""
     xp = jnp if isinstance(fractions, jax.Array) else np
-    fine = xp.round(fractions.astype(np.float32) * 2 ** (SHARE_BITS + _GUARD_BITS)).astype(np.int32)
+    fine = xp.round(fractions.astype(np.float32) * 2 ** (bits + _GUARD_BITS)).astype(np.int32)
     totals = (xp.cumsum(fine, -1) + (1 << _GUARD_BITS - 1)) >> _GUARD_BITS
     return xp.diff(totals, axis=-1, prepend=0).astype(np.int32)
 
@@ -54,20 +54,20 @@ class Quantizer:
         value = pixel + ((received + (1 << SHARE_BITS - 1)) >> SHARE_BITS)
         return value if self.bounds is None else jnp.clip(value, *self.bounds)
 
-    def gray(self, value: jax.Array) -> jax.Array:
-        """The gray nearest to a value."""
+    def round(self, value: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The gray nearest to a value, and its index."""
         if self.nearest is None:
-            return (WHITE // 2 - value) >> 31 & WHITE  # A select could become a branch.
-        return self.nearest.at[value].get(mode="clip", wrap_negative_indices=False) >> 8
+            all_ones_if_white = (WHITE // 2 - value) >> 31  # A select could become a branch.
+            return all_ones_if_white & WHITE, all_ones_if_white & 1
+        entry = self.nearest.at[value].get(mode="clip", wrap_negative_indices=False)
+        return entry >> 8, entry & 255
 
-    def pack(self, values: jax.Array) -> jax.Array:
-        """Bytes for the values [blocks * BLOCK, lanes]: a bit a pixel if that is enough."""
+    def pack(self, indices: jax.Array) -> jax.Array:
+        """Bytes for gray indices [blocks * BLOCK, lanes]: a bit a pixel if that is enough."""
         if self.nearest is None:
-            white = values.reshape(-1, BLOCK, values.shape[-1]) > WHITE // 2
-            bits = [jnp.where(white[:, k], 1 << BLOCK - 1 - k, 0) for k in range(BLOCK)]
-            return sum(bits[1:], bits[0]).astype(jnp.uint8)
-        entries = self.nearest.at[values].get(mode="clip", wrap_negative_indices=False)
-        return entries.astype(jnp.uint8)
+            blocks = indices.reshape(-1, BLOCK, indices.shape[-1])
+            indices = sum((blocks[:, -1 - k] << k for k in range(1, BLOCK)), blocks[:, -1])
+        return indices.astype(jnp.uint8)
 
     def unpack(self, packed: jax.Array, width: int) -> jax.Array:
         """The gray indices of rows of `pack`'s bytes."""
@@ -80,12 +80,15 @@ class Quantizer:
 
 def read_row(array: jax.Array, row: Any, start: Any, count: int) -> jax.Array:
     """array[row, start : start + count] for traced indices that are not negative."""
-    rest = array.shape[2:]
-    starts = (row, start, *(0 for _ in rest))
-    return lax.dynamic_slice(array, starts, (1, count, *rest), allow_negative_indices=False)[0]
+    return lax.dynamic_slice(array, _corner(array, row, start), (1, count, *array.shape[2:]))[0]
 
 
 def write_row(array: jax.Array, row: Any, start: Any, values: jax.Array) -> jax.Array:
     """Sets array[row, start : start + len(values)]; XLA does this in place."""
-    starts = (row, start, *(0 for _ in array.shape[2:]))
-    return lax.dynamic_update_slice(array, values[None], starts, allow_negative_indices=False)
+    return lax.dynamic_update_slice(array, values[None], _corner(array, row, start))
+
+
+def _corner(array: jax.Array, row: Any, start: Any) -> list[Any]:
+    """Unsigned, which spares XLA the checks for negative indices."""
+    indices = (row, start, *(0 for _ in array.shape[2:]))
+    return [lax.convert_element_type(index, jnp.uint32) for index in indices]

@@ -1,5 +1,6 @@
 """Picks the scan that suits a kernel and a batch, and spreads the batch over it."""
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -9,10 +10,11 @@ from jax import lax
 from halftone_jax.methods.diffusion import rows, wavefront
 from halftone_jax.methods.diffusion.arithmetic import Quantizer, Taps
 from halftone_jax.methods.diffusion.kernel import VariableKernel
+from halftone_jax.methods.diffusion.layout import in_whole_blocks
 from halftone_jax.methods.diffusion.weighting import FixedWeighting, VariableWeighting, Weighting
 from halftone_jax.methods.tones import Tones
 
-CPU_LANES = 32
+CPU_LANES = 64
 """Images in one row scan: enough to fill the vector units, few enough to stay in the cache."""
 
 
@@ -27,15 +29,17 @@ def diffuse_fixed(
 ) -> jax.Array:
     """The gray index of each pixel of [n, height, width], given shares [n, taps]."""
     if serpentine or not wavefront.suits(taps, *gray.shape[1:]):
-        return _by_rows(gray, shares, FixedWeighting, size, quantizer, taps, serpentine)
+        return _by_rows(
+            gray, shares, lambda s: FixedWeighting(s.T), size, quantizer, taps, serpentine
+        )
 
-    def one_image(gray: jax.Array, shares: jax.Array) -> jax.Array:
-        return wavefront.diffuse(gray, shares, size, quantizer, taps)
+    def one_image(pixels: jax.Array, shares: jax.Array) -> jax.Array:
+        return wavefront.diffuse(pixels, shares, size, quantizer, taps, gray.shape[2])
 
     if jax.default_backend() == "cpu":
-        packed = lax.map(lambda args: one_image(*args), (gray, shares))
+        packed = lax.map(lambda args: one_image(*args), (in_whole_blocks(gray, 2), shares))
     else:
-        packed = jax.vmap(one_image)(gray, shares)
+        packed = jax.vmap(one_image)(in_whole_blocks(gray, 2), shares)
     return quantizer.unpack(packed, gray.shape[2])
 
 
@@ -60,7 +64,7 @@ def _by_rows(
     serpentine: bool,
 ) -> jax.Array:
     count, height, width = gray.shape
-    lanes = count if jax.default_backend() != "cpu" else min(CPU_LANES, 1 << (count - 1).bit_length())
+    lanes = _lane_count(count)
 
     def in_groups(array: jax.Array) -> jax.Array:
         padding = [(0, -count % lanes)] + [(0, 0)] * (array.ndim - 1)
@@ -69,5 +73,15 @@ def _by_rows(
     def one_group(args: tuple[jax.Array, jax.Array]) -> jax.Array:
         return rows.diffuse(args[0], weighting(args[1]), size, quantizer, taps, serpentine)
 
-    packed = lax.map(one_group, (in_groups(gray), in_groups(per_image)))
-    return quantizer.unpack(packed.reshape(-1, height, packed.shape[-1])[:count], width)
+    packed = lax.map(one_group, (in_groups(in_whole_blocks(gray, 1, 2)), in_groups(per_image)))
+    return quantizer.unpack(lax.collapse(packed, 0, 2)[:count, :height], width)
+
+
+def _lane_count(count: int) -> int:
+    """Equal groups that fill whole vectors. Two images are faster one after the other."""
+    if jax.default_backend() != "cpu":
+        return count
+    if count <= 2:
+        return 1
+    lanes = math.ceil(count / math.ceil(count / CPU_LANES))
+    return lanes + -lanes % 8

@@ -96,7 +96,11 @@ class Kernel:
         """A concrete kernel is static as a whole; a traced one keeps only its form static."""
         if not self._is_traced:
             return (), self
-        return (self.weights, self.divisor, self.strength), (self.origin, self.serpentine, self.clamp)
+        return (self.weights, self.divisor, self.strength), (
+            self.origin,
+            self.serpentine,
+            self.clamp,
+        )
 
     @classmethod
     def tree_unflatten(cls, static: Any, leaves: tuple[Any, ...]) -> "Kernel":
@@ -134,9 +138,3 @@ class VariableKernel:
             if percent.shape != (128,) or not np.isin(percent, range(101)).all():
                 raise ValueError("modulation must be 128 whole percentages")
             object.__setattr__(self, "modulation", tuple(percent.astype(int).tolist()))
-
-    @property
-    def shares(self) -> np.ndarray:
-        """The fixed-point share of each tap, for each row."""
-        weights = np.array(self.weights)
-        return to_shares(weights / weights.sum(1, keepdims=True))

@@ -19,11 +19,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from halftone_jax.arrays import to_fixed
 from halftone_jax.methods.diffusion.arithmetic import BLOCK, Quantizer, Taps, read_row, write_row
+from halftone_jax.methods.diffusion.layout import per_word, read_pixels, to_words
 from halftone_jax.xla import as_one_kernel
 
-MAX_LANES = 64
+VECTOR = 16  # The 32-bit lanes in a cache line.
+CPU_LANES = 128  # More would push the ring out of the cache.
 MIN_LANES = 8
 
 
@@ -34,21 +35,27 @@ def suits(taps: Taps, height: int, width: int) -> bool:
 
 
 def diffuse(
-    gray: jax.Array, shares: jax.Array, size: jax.Array, quantizer: Quantizer, taps: Taps
+    pixels: jax.Array,
+    shares: jax.Array,
+    size: jax.Array,
+    quantizer: Quantizer,
+    taps: Taps,
+    width: int,
 ) -> jax.Array:
-    """The packed rows of one [height, width] image, of which `size` is real."""
-    height, width = gray.shape
+    """The packed rows of one image: `width` before its padding to blocks, and `size` real."""
+    height = len(pixels)
     lanes = _lane_count(taps, height, width)
-    scan = functools.partial(_scan, taps=taps, shape=gray.shape, lanes=lanes)
-    # The last block may reach past the image.
-    skewed = as_one_kernel(scan)(jnp.pad(gray.ravel(), (0, BLOCK)), shares, size, quantizer)
+    scan = functools.partial(
+        _scan, taps=taps, shape=(height, width), lanes=lanes, dtype=pixels.dtype
+    )
+    skewed = as_one_kernel(scan)(to_words(pixels, axis=1), shares, size, quantizer)
 
-    row, block = jnp.ogrid[:height, : -(-width // BLOCK)]
+    rounds, lane = jnp.divmod(jnp.arange(height), lanes)
     period = jnp.maximum(_blocks_per_row(taps, size[1]), lanes)
-    time = row // lanes * period + row % lanes + block
-    byte = jnp.arange(quantizer.bytes_per_block)
-    index = (time[..., None] * byte.size + byte) * lanes + (row % lanes)[..., None]
-    return skewed.ravel().at[index].get(mode="clip").reshape(height, -1)
+    first = (rounds * period + lane) * quantizer.bytes_per_block * lanes + lane
+    along = jnp.arange(pixels.shape[1] // BLOCK * quantizer.bytes_per_block) * lanes
+    index = lax.optimization_barrier(first)[:, None] + along
+    return skewed.ravel().at[index].get(mode="clip", wrap_negative_indices=False)
 
 
 def _blocks_per_row(taps: Taps, width: int | jax.Array) -> int | jax.Array:
@@ -59,12 +66,14 @@ def _blocks_per_row(taps: Taps, width: int | jax.Array) -> int | jax.Array:
 
 def _lane_count(taps: Taps, height: int, width: int) -> int:
     """A power of two, to fill vectors. The first lane must not catch up with the last."""
-    most = min(MAX_LANES, int(_blocks_per_row(taps, width)), height)
+    most = min(int(_blocks_per_row(taps, width)), height)
+    if jax.default_backend() == "cpu":
+        most = min(most, CPU_LANES)
     return 1 << most.bit_length() - 1
 
 
 def _scan(
-    pixels: jax.Array,
+    words: jax.Array,
     shares: jax.Array,
     size: jax.Array,
     quantizer: Quantizer,
@@ -72,9 +81,11 @@ def _scan(
     taps: Taps,
     shape: tuple[int, ...],
     lanes: int,
+    dtype: jnp.dtype,
 ) -> jax.Array:
-    """Runs the wavefront over flat pixels, and returns bytes [time, bytes per block, lane]."""
+    """Runs the wavefront, and returns bytes [time, bytes per block, lane]."""
     depth = taps[-1][0]
+    front = depth + -depth % VECTOR  # Room for the delayed lanes that keeps the others aligned.
     longest = int(_blocks_per_row(taps, shape[1]))
     period = jnp.maximum(_blocks_per_row(taps, size[1]), lanes)
     # Both rings have power-of-two lengths, so that a mask wraps their indices.
@@ -83,33 +94,35 @@ def _scan(
 
     def run_block(time: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         ring, delay_line, row, col, out = state
-        whole_blocks = lax.GatherDimensionNumbers((1,), (), (0,))
-        starts = (row * shape[1] + col)[:, None]
-        block = lax.gather(pixels, starts, whole_blocks, (BLOCK,), mode="clip").T
+        first = row * words.shape[1] + lax.div(col, per_word(dtype))
+        index = first + jnp.arange(BLOCK // per_word(dtype))[:, None]
+        block = words.ravel().at[index].get(mode="clip", wrap_negative_indices=False)
 
         def run_pixel(k: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
             ring, delay_line, values = state
             now = time * BLOCK + k
             received = sum(
-                share * read_row(ring, now - BLOCK * down - ahead & ring_mask, depth - down, lanes)
+                share * read_row(ring, now - BLOCK * down - ahead & ring_mask, front - down, lanes)
                 for share, (down, ahead) in zip(shares, taps, strict=True)
             )
-            value = quantizer.value(to_fixed(read_row(block, k, 0, lanes)), received)
+            value = quantizer.value(read_pixels(block, k, dtype), received)
             # Reading it back keeps XLA from computing the sum again for each of its uses.
             values = write_row(values, k, 0, value)
             value = read_row(values, k, 0, lanes)
             inside = (col + k >= 0) & (col + k < size[1])
-            error = jnp.where(inside, value - quantizer.gray(value), 0)
-            ring = write_row(ring, now & ring_mask, depth, error)
+            error = jnp.where(inside, value - quantizer.round(value)[0], 0)
+            ring = write_row(ring, now & ring_mask, front, error)
 
-            last_lanes = read_row(ring, now & ring_mask, lanes, depth)
+            last_lanes = read_row(ring, now & ring_mask, front + lanes - depth, depth)
             delay_line = write_row(delay_line, now & delay_mask, 0, last_lanes)
             delayed = read_row(delay_line, now - BLOCK * (period - lanes) & delay_mask, 0, depth)
-            return write_row(ring, now & ring_mask, 0, delayed), delay_line, values
+            return write_row(ring, now & ring_mask, front - depth, delayed), delay_line, values
 
         values = jnp.zeros((BLOCK, lanes), jnp.int32)
-        ring, delay_line, values = lax.fori_loop(0, BLOCK, run_pixel, (ring, delay_line, values))
-        out = write_row(out, time, 0, quantizer.pack(values))
+        ring, delay_line, values = lax.fori_loop(
+            0, BLOCK, run_pixel, (ring, delay_line, values), unroll=2
+        )
+        out = write_row(out, time, 0, quantizer.pack(quantizer.round(values)[1]))
         ends = col + BLOCK == period * BLOCK
         return ring, delay_line, row + ends * lanes, jnp.where(ends, 0, col + BLOCK), out
 
@@ -118,7 +131,7 @@ def _scan(
 
     lane = jnp.arange(lanes, dtype=jnp.int32)
     start = (
-        jnp.zeros((ring_mask + 1, depth + lanes), jnp.int32),
+        jnp.zeros((ring_mask + 1, front + lanes), jnp.int32),
         jnp.zeros((delay_mask + 1, depth), jnp.int32),
         lane,
         -BLOCK * lane,

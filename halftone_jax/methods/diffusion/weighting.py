@@ -1,26 +1,29 @@
 """Where the row scan gets each pixel's shares and threshold: from a kernel, or from a table."""
 
 import dataclasses
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from halftone_jax.arrays import WHITE
-from halftone_jax.methods.diffusion.arithmetic import SHARE_BITS
+from halftone_jax.methods.diffusion.arithmetic import SHARE_BITS, to_shares
 from halftone_jax.methods.diffusion.kernel import VariableKernel
 from halftone_jax.methods.noise import pixel_noise
 from halftone_jax.methods.tones import Tones
 
 _PER_8_BIT_STEP = WHITE // 255
+_TABLE_BITS = 12
 
 
 class Notes(NamedTuple):
     """What is known of some pixels before any error reaches them."""
 
     pixel: jax.Array
-    shares: jax.Array | None = None  # The first two taps', in 16 bits each.
+    shares: jax.Array | None = None  # In a form that the weighting's `share` reads.
     raised_by: jax.Array | None = None
 
     def judged(self, value: jax.Array) -> jax.Array:
@@ -29,15 +32,15 @@ class Notes(NamedTuple):
 
 
 class FixedWeighting(NamedTuple):
-    """The same shares [lane, tap] at every pixel."""
+    """The same shares [tap, lane] at every pixel."""
 
     shares: jax.Array
 
     def notes(self, pixels: jax.Array, row: jax.Array) -> Notes:
         return Notes(pixels)
 
-    def share(self, tap: int, notes: Notes) -> jax.Array:
-        return self.shares[:, tap]
+    def share(self, tap: int, packed: Any) -> jax.Array:
+        return self.shares[tap]
 
 
 @jax.tree_util.register_dataclass
@@ -51,26 +54,32 @@ class VariableWeighting:
 
     def notes(self, pixels: jax.Array, row: jax.Array) -> Notes:
         # With more levels, the way from one gray to the next stands for the whole range.
-        gray = (self.tones.position(pixels) % WHITE + _PER_8_BIT_STEP // 2) // _PER_8_BIT_STEP
+        way = pixels if self.tones.is_black_and_white else self.tones.position(pixels) % WHITE
+        gray = lax.div(way + _PER_8_BIT_STEP // 2, _PER_8_BIT_STEP)
 
-        def look_up(half_table: np.ndarray) -> jax.Array:
-            table = jnp.asarray(np.concatenate([half_table, half_table[::-1]]), jnp.int32)
-            return table.at[gray].get(mode="clip", wrap_negative_indices=False)
-
-        ahead, behind, _ = self.kernel.shares.T
-        shares = look_up(ahead << 16 | behind)
+        # One look-up fetches all, because look-ups do not vectorise.
+        table = jnp.asarray(_packed_table(self.kernel))
+        entries = table.at[gray].get(mode="clip", wrap_negative_indices=False)
         if self.kernel.modulation is None:
-            return Notes(pixels, shares)
+            return Notes(pixels, entries)
         noise = pixel_noise(self.seeds, row, jnp.arange(len(pixels))[:, None]) >> 25
-        hundredths = noise.astype(jnp.int32) * look_up(np.array(self.kernel.modulation))
-        threshold = (12800 + hundredths) * _PER_8_BIT_STEP // 100
-        steps = round(WHITE / np.diff(self.tones.fixed).min())
-        return Notes(pixels, shares, (threshold - WHITE // 2) // steps)
+        hundredths = noise.astype(jnp.int32) * (entries & 127)
+        scale = _PER_8_BIT_STEP * np.diff(self.tones.fixed).min() / WHITE
+        raised_by = hundredths * round(scale / 100 * 2**15) >> 15
+        return Notes(pixels, entries, raised_by + math.ceil(scale / 2))  # From 127.5 to 128.
 
-    def share(self, tap: int, notes: Notes) -> jax.Array:
-        assert notes.shares is not None
-        ahead, behind = notes.shares >> 16, notes.shares & 0xFFFF
-        return (ahead, behind, (1 << SHARE_BITS) - ahead - behind)[tap]
+    def share(self, tap: int, entries: Any) -> jax.Array:
+        ahead, behind = entries >> 19 & 0x1FFF, entries >> 7 & 0xFFF
+        share = (ahead, behind, (1 << _TABLE_BITS) - ahead - behind)[tap]
+        return share << SHARE_BITS - _TABLE_BITS
+
+
+def _packed_table(kernel: VariableKernel) -> np.ndarray:
+    """For each 8-bit gray: 13 bits of share ahead, 12 of share behind and 7 of modulation."""
+    weights = np.array(kernel.weights)
+    ahead, behind, _ = to_shares(weights / weights.sum(1, keepdims=True), _TABLE_BITS).T
+    half = ahead << 19 | np.minimum(behind, 0xFFF) << 7 | np.array(kernel.modulation or 0, np.int32)
+    return np.concatenate([half, half[::-1]])
 
 
 Weighting = FixedWeighting | VariableWeighting
