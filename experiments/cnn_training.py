@@ -71,10 +71,8 @@ def fit(
             steps_per_call=_STEPS_PER_CALL if model.uses_winograd else 1,
         ):
             reports.append(report)
-            bar.set_postfix_str(
-                f"loss {report['loss']:.3f}, validation patches {report['validation_accuracy']:.1%}",
-                refresh=False,
-            )
+            loss, rate = report["loss"], report["validation_accuracy"]
+            bar.set_postfix_str(f"loss {loss:.3f}, validation patches {rate:.1%}", refresh=False)
             bar.update(report["step"] - bar.n)
     return model, reports
 

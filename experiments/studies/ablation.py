@@ -125,7 +125,8 @@ def _load(path: Path, fingerprint: str) -> dict[str, Any]:
 
 def _name(cell: CnnSettings) -> str:
     widths = "-".join(map(str, cell.widths))
-    return f"{widths}_{cell.kernel_size}x{cell.kernel_size}{'_pooled' * cell.pooling}_{cell.patch_rule}"
+    kernel = f"{cell.kernel_size}x{cell.kernel_size}"
+    return f"{widths}_{kernel}{'_pooled' * cell.pooling}_{cell.patch_rule}"
 
 
 def _table(group: str, cells: dict[Any, CnnSettings], outcomes: dict[Any, Any]) -> Table:
