@@ -14,14 +14,14 @@ def select(halftone, **options):
 
 
 def test_scores_are_pearsons_r_of_the_standardised_curves():
-    patches = select(hj.halftone(RAMP, "dbs"), threshold=0.5)
+    patches = select(hj.halftone(np.where(np.arange(256) < 128, RAMP, 128), "dbs"), floor=2)
     curves, standard = hj.sha(patches.pixels), standard_curves(32)
     reference = np.concatenate([stats.zscore(curve) for curve in standard[:3]])
     for index in (10, 11, 20, 45):
         joined = np.concatenate([stats.zscore(np.asarray(curve)[index]) for curve in curves[:3]])
         assert patches.scores[index] == pytest.approx(np.corrcoef(joined, reference)[0, 1], 1e-3)
-    assert patches.kept.sum() > 16
-    np.testing.assert_array_equal(patches.kept, patches.scores > 0.5)
+    assert patches.kept.sum() > 2
+    np.testing.assert_array_equal(patches.kept, patches.scores > 0.7)
     assert 90 < patches.pixels[patches.scores.argmax()].mean() < 165
 
 

@@ -95,6 +95,14 @@ def test_dtype_inversion_and_transformations_change_nothing():
         np.testing.assert_allclose(np.hstack(actual), np.hstack(expected), rtol=1e-4)
 
 
+def test_batches_of_any_length_keep_their_order():
+    dots = np.random.default_rng(2).random((5, 9, 32, 32)) < 0.4
+    expected = hj.sha(dots[::-1, ::-1])
+    for curves, backwards in zip(hj.sha(dots), expected, strict=True):
+        np.testing.assert_allclose(curves, np.asarray(backwards)[::-1, ::-1], rtol=1e-4)
+    assert hj.sha(dots[:0]).rapsd.shape == (0, 9, 21)
+
+
 @pytest.mark.parametrize(
     ("shape", "average", "message"),
     [((16, 20), False, "square"), ((6, 6), False, "8x8"), ((16, 16), True, "needs a batch")],

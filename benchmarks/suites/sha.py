@@ -59,7 +59,7 @@ def comparisons(photos: Path | None) -> Iterator[timing.Comparison]:
             f"SHA, {count:,} patches",
             functools.partial(sha, patches),
             {"SciPy": functools.partial(scipy_sha, patches)},
-            rounds=3,
+            rounds=7 if count <= 10_000 else 2,
         )
         np.testing.assert_allclose(np.hstack(sha(patches)), scipy_sha(patches), atol=1e-3)
         yield comparison

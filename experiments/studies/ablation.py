@@ -44,7 +44,7 @@ class Settings(CnnSettings):
 
     def groups(self) -> dict[str, dict[Any, CnnSettings]]:
         """The cells of each table. Equal cells are trained once."""
-        groups = {
+        groups: dict[str, dict[Any, CnnSettings]] = {
             "models": {n: self.cell(layers=0, **TABLE_II[n][0]) for n in self.models},
             "layer_counts": {n: self.cell(layers=n) for n in self.layer_counts},
             "patch_rules": {rule: self.cell(patch_rule=rule) for rule in self.patch_rules},

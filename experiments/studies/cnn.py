@@ -109,7 +109,9 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         }
 
     test_photo = photos.pixels[settings.split_scenes(photos.scenes).test[0]]
-    rates = {name: [r.value for r in column.values()] for name, column in by_class.items()}
+    rates = {
+        name: np.array([r.value for r in column.values()]) for name, column in by_class.items()
+    }
     return Report(
         results,
         tables=[

@@ -21,7 +21,7 @@ SECTORS = 8
 SMALLEST = 8
 _DIRECTION_RING = 1, 4
 _NO_POWER = 1e-9  # Above the FFT's rounding noise, and far below the power of a single dot.
-_CACHED_PIXELS = 32 * 32 * 32
+_CACHED_PIXELS = 12 * 32 * 32  # More would also make the FFT hand work between threads, at a loss.
 
 
 class SHA(NamedTuple):
@@ -73,31 +73,36 @@ def sha(patches: ArrayLike, *, average: bool = False) -> SHA:
 def _measure(groups: Array) -> SHA:
     """The statistics of [..., K, n, n], a cache-sized number of groups at a time."""
     *batch, count, size, _ = groups.shape
-    at_once = max(1, _CACHED_PIXELS // (count * size * size))
     flat = groups.reshape(-1, count, size, size)
-    filled = jnp.pad(flat, ((0, -len(flat) % at_once), (0, 0), (0, 0), (0, 0)))
-    curves = jax.lax.map(jax.vmap(_of_group), filled.reshape(-1, at_once, count, size, size))
-    return jax.tree.map(
-        lambda curve: jax.lax.collapse(curve, 0, 2)[: len(flat)].reshape(*batch, curve.shape[-1]),
-        curves,
+    at_once = min(max(_CACHED_PIXELS // (count * size * size), 1), len(flat))
+    starts = np.arange(0, len(flat), max(at_once, 1))
+    # The last slice is moved back to fit, which saves a padded copy of the input.
+    chunks = jax.lax.map(
+        lambda start: jax.vmap(_of_group)(jax.lax.dynamic_slice_in_dim(flat, start, at_once)),
+        starts,
     )
+    repeated = len(starts) * at_once - len(flat)
+
+    def join(curve: Array) -> Array:
+        rows = jax.lax.collapse(curve, 0, 2)
+        last = len(rows) - at_once
+        return jnp.vstack([rows[:last], rows[last + repeated :]]).reshape(*batch, curve.shape[-1])
+
+    return jax.tree.map(join, chunks)
 
 
 def _of_group(patches: Array) -> SHA:
     size = patches.shape[-1]
     gray = arrays.to_unit(patches)
     points = jnp.where(gray.mean((1, 2), keepdims=True) > 0.5, 1 - gray, gray)
-    # One FFT serves all four. Padding to twice the size keeps pairs from wrapping around, and
-    # leaves the patch's own spectrum in the even bins.
-    spectrum = jnp.fft.rfft2(points, (2 * size, 2 * size))
-    padded_power = (spectrum.real**2 + spectrum.imag**2).mean(0)
-    power = padded_power[::2, ::2].ravel() / size**2
+    power = _power(points, size) / size**2
 
     rings, counts = _rings(size)
     rapsd, mean_square = (jnp.dot(p, rings, precision="highest") for p in (power, power**2))
     spread = jnp.maximum(mean_square - rapsd**2, 0) * (counts / (counts - 1))
 
-    means = jnp.dot(padded_power.ravel(), _autocorrelation_means(size), precision="highest")
+    padded_power = _power(points, _padded(size))
+    means = jnp.dot(padded_power, _autocorrelation_means(size), precision="highest")
     means = jnp.where(means > 0.01 / size**3, means, 0)  # Less than one pair is rounding noise.
     sectors, whole_ring, radial = jnp.split(means, [SECTORS, SECTORS + 1])
     return SHA(
@@ -106,6 +111,17 @@ def _of_group(patches: Array) -> SHA:
         anisotropy=_ratio(spread, rapsd**2, rapsd > _NO_POWER),
         pair_correlation=_ratio(radial, (points.mean((1, 2)) ** 2).mean(), points.any()),
     )
+
+
+def _power(points: Array, side: int) -> Array:
+    """The mean of |DFT|^2 over patches padded with zeros to `side`, in a real FFT's bins."""
+    spectra = jnp.fft.rfft2(points, (side, side)).reshape(len(points), -1)
+    return (spectra.real**2 + spectra.imag**2).mean(0)
+
+
+def _padded(size: int) -> int:
+    """The side at which no pair within the largest radius wraps around."""
+    return size + size // 2
 
 
 def _ratio(numerator: Array, denominator: Array, defined: Array) -> Array:
@@ -132,7 +148,8 @@ def _autocorrelation_means(size: int) -> np.ndarray:
 
     Those means are linear in the power, so the inverse FFT is done here, once for all patches.
     """
-    offsets = np.fft.fftfreq(2 * size, 1 / (2 * size)).round()
+    side = _padded(size)
+    offsets = np.fft.fftfreq(side, 1 / side).round()
     down, right = np.meshgrid(offsets, offsets, indexing="ij")
     distance = np.hypot(down, right)
     ring = (_DIRECTION_RING[0] <= distance) & (distance < _DIRECTION_RING[1])
@@ -144,5 +161,5 @@ def _autocorrelation_means(size: int) -> np.ndarray:
     )
     pixel_pairs = np.maximum((size - abs(down)) * (size - abs(right)), 1)
     weights = regions / regions.sum((1, 2), keepdims=True) / pixel_pairs
-    matrix = np.fft.rfft2(weights).real * _multiplicity(2 * size) / (2 * size) ** 2
+    matrix = np.fft.rfft2(weights).real * _multiplicity(side) / side**2
     return matrix.reshape(len(regions), -1).T.astype(np.float32)

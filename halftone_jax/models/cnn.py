@@ -80,7 +80,8 @@ class CNN(nnx.Module):
         else:
             features = self.activations(patches)[-1]
         features = sharding.split_columns(features.reshape(-1, self.dense.in_features))
-        hidden = jax.nn.relu(_product(features, self.dense.kernel[...]) + self.dense.bias[...])
+        kernel, bias = _weights(self.dense)
+        hidden = jax.nn.relu(_product(features, kernel) + bias)
         return self.output(hidden).reshape(*patches.shape[:-2], -1)
 
     def activations(self, patches: arrays.Image) -> list[Float[Array, "n _ _ _"]]:
@@ -115,8 +116,12 @@ def cross_entropy(
 
 
 def _convolve(maps: Array, layers: Sequence[nnx.Conv] | nnx.List) -> Array:
-    weights = [(layer.kernel[...], layer.bias[...]) for layer in layers]  # type: ignore[index]
-    return sharding.per_device(winograd.convolve_stack)(maps, weights)
+    return sharding.per_device(winograd.convolve_stack)(maps, list(map(_weights, layers)))
+
+
+def _weights(layer: nnx.Conv | nnx.Linear) -> tuple[Array, Array]:
+    assert layer.bias is not None
+    return layer.kernel[...], layer.bias[...]
 
 
 @jax.custom_vjp

@@ -57,7 +57,7 @@ def train(
     if (size := len(jax.tree.leaves(batch_at(0))[0])) % jax.device_count():
         raise ValueError(f"{jax.device_count()} devices cannot share a batch of {size} equally")
 
-    graph, weights, buffers = nnx.split(model, nnx.Param, ...)
+    graph, weights, buffers = _split(model)
     state = {"weights": weights, "buffers": buffers, "optimizer": optimizer.init(weights)}
     leaves, structure = jax.tree.flatten_with_path(state)
     names = [jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in leaves]
@@ -77,7 +77,7 @@ def train(
     reports = checkpoints.reports() if checkpoints else []
     if checkpoints and reports:
         stored = checkpoints.load(by_name())
-        state = structure.unflatten(stored[name] for name in names)
+        state = jax.tree.unflatten(structure, [stored[name] for name in names])
         update_model()
         yield from reports
 
@@ -120,6 +120,11 @@ def shuffled_batches(examples: PyTree, *, size: int, seed: int) -> Callable[[int
     return batch_at
 
 
+def _split(model: nnx.Module) -> Any:
+    """The model's structure, its weights, and the rest of its state."""
+    return nnx.split(model, nnx.Param, ...)
+
+
 def _step(
     graph: nnx.GraphDef,
     optimizer: optax.GradientTransformation,
@@ -130,7 +135,7 @@ def _step(
     def objective(weights: nnx.State) -> tuple[Array, tuple[dict[str, Array], PyTree]]:
         model = nnx.merge(graph, weights, state["buffers"], copy=True)
         value, extras = loss(model, batch)
-        return value, ({"loss": value, **extras}, nnx.split(model, nnx.Param, ...)[2])
+        return value, ({"loss": value, **extras}, _split(model)[2])
 
     gradient, (figures, buffers) = jax.grad(objective, has_aux=True)(state["weights"])
     updates, moments = optimizer.update(gradient, state["optimizer"], state["weights"])
