@@ -123,6 +123,8 @@ def test_levels(name, levels, grays):
     image = noise(WIDE, 4)
     expected = serial(image, hj.METHODS[name], grays)
     np.testing.assert_array_equal(hj.halftone(image, name, levels), expected)
+    mapped = jax.jit(jax.vmap(lambda image: hj.halftone(image, name, levels)))
+    np.testing.assert_array_equal(mapped(image[None])[0], expected)
 
 
 @pytest.mark.parametrize("name", ["ostromoukhov", "zhou_fang"])

@@ -5,6 +5,8 @@ import difflib
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 
+import numpy as np
+
 from halftone_jax.methods.dbs import DBS
 from halftone_jax.methods.diffusion.kernel import Kernel, VariableKernel
 from halftone_jax.methods.dot_diffusion import DotDiffusion
@@ -46,6 +48,16 @@ def _entries() -> Iterator[tuple[str, Spec]]:
 
 METHODS: Mapping[str, Spec] = MappingProxyType(dict(_entries()))
 
+PROGRAM_SCREENS: Mapping[str, Screen] = MappingProxyType(
+    {
+        name: Screen.from_thresholds(
+            np.maximum(np.array(entry["values"]) - 0.01, 0) / entry["divisor"]
+        )
+        for name, entry in read_table("program_screens").items()
+    }
+)
+"""The screens of other programs that `identify` can name. `lookup` knows them too."""
+
 ZENG_CLASSES = ("floyd_steinberg", "jarvis", "stucki", "burkes", "sierra", "stevenson_arce")
 """The six kernels of Zeng et al. (2016)."""
 
@@ -65,7 +77,8 @@ def lookup(method: str | Spec) -> Spec:
         return method
     if not isinstance(method, str):
         raise TypeError(f"a method is a name or a spec such as Kernel, not {type(method).__name__}")
-    if method not in METHODS:
-        [nearest] = difflib.get_close_matches(method.lower(), METHODS, n=1, cutoff=0)
+    named = {**METHODS, **PROGRAM_SCREENS}
+    if method not in named:
+        [nearest] = difflib.get_close_matches(method.lower(), named, n=1, cutoff=0)
         raise ValueError(f"unknown method {method!r}; did you mean {nearest!r}?")
-    return METHODS[method]
+    return named[method]

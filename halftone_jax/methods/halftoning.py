@@ -14,7 +14,6 @@ from halftone_jax.arrays import as_image
 from halftone_jax.methods import ordered
 from halftone_jax.methods.catalog import Spec, lookup
 from halftone_jax.methods.dbs import DBS, direct_binary_search
-from halftone_jax.methods.diffusion.arithmetic import Quantizer
 from halftone_jax.methods.diffusion.engine import diffuse_fixed, diffuse_variable
 from halftone_jax.methods.diffusion.kernel import Kernel, VariableKernel
 from halftone_jax.methods.dot_diffusion import DotDiffusion, dot_diffuse
@@ -116,9 +115,12 @@ def _gray_indices(
         case ordered.RandomDither():
             return ordered.random_dither(gray, seeds, tones)
         case Kernel():
-            quantizer = Quantizer.of(tones, clamp=spec.clamp, stable=spec.is_stable)
             engine = functools.partial(
-                diffuse_fixed, taps=spec.taps, serpentine=spec.serpentine, quantizer=quantizer
+                diffuse_fixed,
+                taps=spec.taps,
+                serpentine=spec.serpentine,
+                tones=tones,
+                bounds=spec.bounds,
             )
             return _with_vmap_as_batch(engine)(gray, jnp.tile(spec.shares, (len(gray), 1)), size)
         case VariableKernel():

@@ -40,9 +40,7 @@ class Quantizer:
     bounds: tuple[int, int] | None = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def of(cls, tones: Tones, *, clamp: bool = False, stable: bool = True) -> "Quantizer":
-        # The errors of a kernel that amplifies them saturate, where they would overflow.
-        bounds = (0, WHITE) if clamp else None if stable else (-WHITE, 2 * WHITE)
+    def of(cls, tones: Tones, bounds: tuple[int, int] | None = None) -> "Quantizer":
         if tones.is_black_and_white:
             return cls(None, bounds)
         grays = tones.fixed

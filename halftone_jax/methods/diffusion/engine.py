@@ -25,9 +25,11 @@ def diffuse_fixed(
     *,
     taps: Taps,
     serpentine: bool,
-    quantizer: Quantizer,
+    tones: Tones,
+    bounds: tuple[int, int] | None,
 ) -> jax.Array:
     """The gray index of each pixel of [n, height, width], given shares [n, taps]."""
+    quantizer = Quantizer.of(tones, bounds)
     if serpentine or not wavefront.suits(taps, *gray.shape[1:]):
         return _by_rows(
             gray, shares, lambda s: FixedWeighting(s.T), size, quantizer, taps, serpentine

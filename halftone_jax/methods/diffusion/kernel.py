@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from halftone_jax.arrays import WHITE
 from halftone_jax.methods.diffusion.arithmetic import Taps, to_shares
 
 MAX_GAIN = 1.99
@@ -85,12 +86,15 @@ class Kernel:
         return to_shares(weights / divisor * self.strength)
 
     @property
-    def is_stable(self) -> bool:
-        """Whether the errors are known to stay within half a level."""
-        if self._is_traced:
-            return False
-        weights = np.array(self.weights)
-        return weights.min() >= 0 and weights.sum() * self.strength <= self.divisor
+    def bounds(self) -> tuple[int, int] | None:
+        """What 16-bit values are limited to. Errors that can grow saturate, and do not overflow."""
+        if self.clamp:
+            return 0, WHITE
+        if not self._is_traced:
+            weights = np.array(self.weights)
+            if weights.min() >= 0 and weights.sum() * self.strength <= self.divisor:
+                return None
+        return -WHITE, 2 * WHITE
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], Any]:
         """A concrete kernel is static as a whole; a traced one keeps only its form static."""
