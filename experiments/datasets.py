@@ -120,8 +120,8 @@ class PhotoReader:
         if self.settings.photos is None:
             return [
                 f"The {count} photos are {size}x{size} crops of only {len(set(self.scenes))} "
-                "scenes embedded in scikit-image, so these figures are rough. Pass --photos=DIR to "
-                "use your own."
+                "scenes embedded in scikit-image, at varied exposures, so these figures are rough. "
+                "Pass --photos=DIR to use your own."
             ]
         skipped = f" Files skipped, and named in results.json: {len(self.skipped)}."
         return [f"{count} photos at {size}x{size}." + (skipped if self.skipped else "")]

@@ -15,8 +15,12 @@ class Accuracy:
     low: float
     high: float
 
+    @property
+    def interval(self) -> str:
+        return f"{100 * self.low:.2f}-{100 * self.high:.2f}"
+
     def __str__(self) -> str:
-        return f"{100 * self.value:.2f} ({100 * self.low:.2f}-{100 * self.high:.2f})"
+        return f"{100 * self.value:.2f} ({self.interval})"
 
 
 def accuracy(labels: ArrayLike, predictions: ArrayLike, scenes: ArrayLike) -> Accuracy:

@@ -75,11 +75,8 @@ def run(words: Sequence[str]) -> Path | None:
         resume=launch.resume,
     )
     start = time.perf_counter()
-    try:
+    with folder.undoing_a_false_start():
         report = study.run(study_settings, folder)
-    except BaseException:
-        folder.discard_if_unused()
-        raise
     if hosts.is_first():
         reports.write_report(
             report,

@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import shutil
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from experiments import hosts, settings
@@ -38,9 +39,31 @@ class RunFolder:
         """For whatever a study needs to resume. If it exists, it comes from the same flags."""
         return self.path / "checkpoints"
 
-    def discard_if_unused(self) -> None:
-        """Leaves nothing behind of a run that failed before it made anything."""
-        if hosts.is_first() and list(self.path.iterdir()) == [self.flags]:
+    @property
+    def replaced(self) -> Path:
+        """Where the run that is being overwritten waits, until the new one has made something."""
+        return self.path / ".replaced"
+
+    @contextlib.contextmanager
+    def undoing_a_false_start(self) -> Iterator[None]:
+        """If the run fails before it has made anything, puts the folder back as it was."""
+        try:
+            yield
+        except BaseException:
+            made = self.results, self.model, self.checkpoints
+            if hosts.is_first() and not any(path.exists() for path in made):
+                self._undo()
+            raise
+        finally:
+            if hosts.is_first():
+                shutil.rmtree(self.replaced, ignore_errors=True)
+
+    def _undo(self) -> None:
+        if self.replaced.exists():
+            self.flags.unlink()
+            for path in self.replaced.iterdir():
+                path.rename(self.path / path.name)
+        elif list(self.path.iterdir()) == [self.flags]:
             self.flags.unlink()
             self.path.rmdir()
 
@@ -93,10 +116,12 @@ def _make_way(
     if not folder.path.exists() or not any(folder.path.iterdir()):
         return
     if overwrite:
-        if folder.flags.exists() and folder.checkpoints.exists():
-            shutil.rmtree(folder.checkpoints)
-        folder.results.unlink(missing_ok=True)
-        folder.model.unlink(missing_ok=True)
+        shutil.rmtree(folder.replaced, ignore_errors=True)
+        folder.replaced.mkdir()
+        earlier = folder.flags, folder.results, folder.model, folder.checkpoints
+        for path in earlier if folder.flags.exists() else ():
+            if path.exists():
+                path.rename(folder.replaced / path.name)
     elif not folder.flags.exists():
         raise UsageError(
             f"{folder.path} is not empty; choose another --output_dir or pass --overwrite"

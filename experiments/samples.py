@@ -94,7 +94,10 @@ def _features(
 
         def after(steps: Steps) -> jax.Array:
             if steps not in distorted:
-                distorted[steps] = _sharded(distortions.distort, steps)((keys, distorted[()]))
+                # A last threshold draws nothing, so it can start from the images before it.
+                done = len(steps) - 1 if steps[-1].kind == "threshold" else 0
+                distort = _sharded(distortions.distort, steps[done:])
+                distorted[steps] = distort((keys, after(steps[:done])))
             return distorted[steps]
 
         return [_sharded(view.extractor)((after(view.steps),)) for view in views]

@@ -13,8 +13,11 @@ from halftone_jax.methods.ordered import RimmedScreen, Screen
 # Imported on first use, so that dithering one file does not wait for Flax or Matplotlib.
 # "module" is the module itself, and "module:name" something in it.
 _LAZY = {
+    "class_matrices": "models.class_matrices",
     "pair_classifier": "models.pair_classifier",
     "pixel_pairs": "features.pixel_pairs:pixel_pairs",
+    "identify": "forensics.identification:identify",
+    "load_model": "forensics.identification:load_model",
     "plots": "plots",
     "srkda": "models.srkda",
     "screen_design": "methods.screen_design",

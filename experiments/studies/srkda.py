@@ -12,19 +12,27 @@ from experiments.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.srkda_settings import SrkdaSettings
 from halftone_jax import plots
+from halftone_jax.features import pair_vectors
 from halftone_jax.models import pair_classifier, srkda
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings(SrkdaSettings, SplitSettings):
-    matrices: str = flag("m10", "The features.", choices=tuple(pair_classifier.MATRICES))
+    matrices: str = flag("m10", "The features.", choices=tuple(pair_vectors.MATRICES))
+    form: str = flag(
+        "spectrum",
+        "The matrices as the paper has them, or their log spectra.",
+        choices=pair_vectors.FORMS,
+    )
+
+    @property
+    def features(self) -> pair_vectors.PairFeatures:
+        return pair_vectors.PairFeatures(self.matrices, self.radius, self.block or None, self.form)
 
 
 def run(settings: Settings, folder: RunFolder) -> Report:
     classes, reader = settings.class_names, PhotoReader(settings)
-    features = pair_classifier.PairFeatures(
-        settings.matrices, settings.radius, settings.block or None
-    )
+    features = settings.features
     tested = samples.View(features, settings.distortion_steps)
     trained = tested if settings.train_on_distortion else samples.View(features)
     data = samples.extract(reader, settings, [trained, tested])

@@ -17,6 +17,7 @@ from jaxtyping import Array, Float
 
 from halftone_jax import arrays
 from halftone_jax.data import jpeg
+from halftone_jax.methods import noise
 
 Plane = Float[Array, "h w"]
 
@@ -120,7 +121,10 @@ def _draw(key: jax.Array, step: Distortion) -> jax.Array:
 
 
 def _noise(key: jax.Array, image: jax.Array, variance: jax.Array, _: Distortion) -> Plane:
-    return arrays.to_unit(image) + jnp.sqrt(variance) * jax.random.normal(key, image.shape)
+    # The same distribution as jax.random.normal, which is several times slower on a CPU.
+    bits = noise.pixel_noise(noise.seeds_of(key, ()), *jnp.indices(image.shape, sparse=True))
+    uniform = ((bits >> 9).astype(jnp.float32) + 0.5) / 2**22 - 1
+    return arrays.to_unit(image) + jnp.sqrt(2 * variance) * jax.lax.erf_inv(uniform)
 
 
 def _scale(_: jax.Array, image: jax.Array, factor: jax.Array, step: Distortion) -> jax.Array:

@@ -50,7 +50,8 @@ class Entry:
         name: Its path within the folder.
         path: The file.
         scene: A number shared by the crops of one file.
-        crop: The number of a random crop, or None for the largest central square.
+        crop: The number of a crop of random place, size and exposure, or None for the largest
+            central square.
     """
 
     name: str
@@ -160,13 +161,21 @@ def _to_bytes(gray: np.ndarray) -> np.ndarray:
 
 
 def _square(gray: np.ndarray, entry: Entry, size: int) -> np.ndarray:
-    if entry.crop is None and gray.shape == (size, size):
-        return np.ascontiguousarray(gray)
-    zoom, down, across = 1.0, 0.5, 0.5
-    if entry.crop is not None:
-        random = np.random.default_rng([entry.scene, entry.crop])
-        zoom, down, across = random.uniform([0.4, 0, 0], 1)
-    side = zoom * min(gray.shape)
-    top, left = down * (gray.shape[0] - side), across * (gray.shape[1] - side)
+    if entry.crop is None:
+        return np.ascontiguousarray(gray) if gray.shape == (size, size) else _window(gray, size)
+    random = np.random.default_rng([entry.scene, entry.crop])
+    crop = _window(gray, size, *random.uniform([0.4, 0, 0], 1)) / 255
+    # A dozen scenes, one of them a night sky, would not cover the tones. So vary the exposure.
+    power = np.log(random.uniform(0.15, 0.85)) / np.log(np.clip(crop.mean(), 0.02, 0.98))
+    return _to_bytes(crop**power)
+
+
+def _window(
+    gray: np.ndarray, size: int, share: float = 1, down: float = 0.5, across: float = 0.5
+) -> np.ndarray:
+    """A square of this share of the short side, this far along its room to move, resized."""
+    height, width = gray.shape
+    side = share * min(height, width)
+    top, left = down * (height - side), across * (width - side)
     box = (left, top, left + side, top + side)
     return np.asarray(Image.fromarray(gray).resize((size, size), Image.Resampling.LANCZOS, box))

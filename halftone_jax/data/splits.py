@@ -48,15 +48,17 @@ def split_by_scene(
     return Split(*np.split(order, starts[np.cumsum(sizes[:2]).astype(int)]))
 
 
-def cut_between_scenes(order: Indices, scenes: Indices, size: int) -> tuple[Indices, Indices]:
+def cut_between_scenes(
+    order: Indices, scenes: Indices, size: int, *, least_scenes: int = 1
+) -> tuple[Indices, Indices]:
     """Cuts an order from `shuffle_by_scene` after the last scene that fits in `size` items.
 
-    Both sides keep at least one scene.
+    Whatever the size, the first part keeps `least_scenes` scenes and the second keeps one.
     """
-    cuts = _scene_starts(scenes[order])[1:-1]
+    cuts = _scene_starts(scenes[order])[least_scenes:-1]
     if not cuts.size:
-        raise ValueError("too few photos: one cannot be split into two parts")
-    cut = cuts[max(np.searchsorted(cuts, size, side="right") - 1, 0)]
+        raise ValueError(f"too few photos: this split needs at least {least_scenes + 1}")
+    cut = cuts[max(int(np.searchsorted(cuts, size, side="right")) - 1, 0)]
     return order[:cut], order[cut:]
 
 

@@ -21,7 +21,9 @@ from halftone_jax import arrays
 MAX_RADIUS = 64
 _WORD = 32
 _SLICES = 16
-_PIXELS_AT_ONCE = 1 << 20
+_VECTOR = 8
+_STRETCH = 1 << 14  # Its counts stay below 2**24, where float32 is exact.
+_BITS_AT_ONCE, _GRAYS_AT_ONCE = 1 << 21, 1 << 18
 
 
 class PixelPairs(NamedTuple):
@@ -53,14 +55,17 @@ def pixel_pairs(
             Otherwise they hold counts: int32 for bool input, and float32 for any other.
         check_range: Pass False for floats that stray outside [0, 1], such as noisy pixels.
     """
-    image = arrays.as_image(halftone, check_range=check_range)
+    # NumPy's bools go as bytes and are compared on the device, which saves a copy.
+    as_bytes = isinstance(halftone, np.ndarray) and halftone.dtype == bool
+    pixels = np.asarray(halftone).view(np.uint8) if as_bytes else halftone
+    image = arrays.as_image(pixels, check_range=check_range)
     if not 0 <= operator.index(radius) <= MAX_RADIUS:
         raise ValueError(f"radius must be from 0 to {MAX_RADIUS}, got {radius}")
     if block is not None and operator.index(block) < 1:
         raise ValueError(f"block must be at least 1, got {block}")
     if image.shape[-2] * image.shape[-1] >= 2**31:
         raise ValueError(f"pairs are counted in int32, too few for an image of {image.shape[-2:]}")
-    return _pixel_pairs(image, int(radius), block, normalize)
+    return _pixel_pairs(image, int(radius), block, normalize, as_bytes or image.dtype == bool)
 
 
 def normalized(counts: Num[Array, "*b l l"]) -> Float[Array, "*b l l"]:
@@ -70,21 +75,23 @@ def normalized(counts: Num[Array, "*b l l"]) -> Float[Array, "*b l l"]:
     return jnp.where(total > 0, counts / jnp.where(total > 0, total, 1), 0)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3))
-def _pixel_pairs(images: Array, radius: int, block: int | None, normalize: bool) -> PixelPairs:
+@functools.partial(jax.jit, static_argnums=(1, 2, 3, 4))
+def _pixel_pairs(
+    images: Array, radius: int, block: int | None, normalize: bool, bits: bool
+) -> PixelPairs:
     *batch, height, width = images.shape
-    count = functools.partial(_count_image, radius=radius, block=block)
+    count = functools.partial(_count_image, radius=radius, block=block, bits=bits)
     flat = images.reshape(-1, height, width)
     # A few images at a time stay in the cache. A group that divides the batch compiles only once.
-    most = max(_PIXELS_AT_ONCE // (height * width), 1)
+    most = max((_BITS_AT_ONCE if bits else _GRAYS_AT_ONCE) // (height * width), 1)
     group = max(size for size in range(1, most + 1) if len(flat) % size == 0)
     counts = lax.map(jax.vmap(count), flat.reshape(-1, group, height, width))
     counts = counts.reshape(*batch, *counts.shape[2:])
     return PixelPairs(*jnp.moveaxis(normalized(counts) if normalize else counts, -3, 0))
 
 
-def _count_image(image: Array, radius: int, block: int | None) -> Num[Array, "3 l l"]:
-    count = _count_bits if image.dtype == bool else _count_grays
+def _count_image(image: Array, radius: int, block: int | None, bits: bool) -> Num[Array, "3 l l"]:
+    count, image = (_count_bits, image != 0) if bits else (_count_grays, image)
     if block is None:
         return count(image, radius)
     height, width = (min(block, side) for side in image.shape)
@@ -102,60 +109,75 @@ def _count_bits(image: Bool[Array, "h w"], radius: int) -> Num[Array, "3 l l"]:
     last row of words come the first rows again, shifted by one band.
     """
     depth = -(-len(image) // _WORD)
-    bands = jnp.pad(image, ((0, _WORD * depth - len(image)), (0, 0))).reshape(_WORD, depth, -1)
-    words = functools.reduce(
-        operator.or_, (band.astype(jnp.uint32) << bit for bit, band in enumerate(bands))
-    )
-    shifts, rows = np.divmod(np.arange(depth + radius), depth)
-    extended = words[rows] >> shifts[:, None].astype(np.uint32)
-    white = _correlate(words, extended, radius, lambda a, b: lax.population_count(a & b))
-    white = white.astype(jnp.int32)
+    whole = len(image) // depth
+    bands = image[: whole * depth].reshape(whole, depth, -1).astype(jnp.uint32)
+    words = (bands << np.arange(whole, dtype=np.uint32)[:, None, None]).sum(0, jnp.uint32)
+    if missing := -len(image) % depth:  # Padding only the last band saves a copy of the image.
+        words |= jnp.pad(image[whole * depth :], ((0, missing), (0, 0))).astype(jnp.uint32) << whole
+    joined = _join_rows(words, radius)
+    partners = (joined >> np.arange(2 + radius // depth, dtype=np.uint32)[:, None]).ravel()
+    sums = _correlate(joined, partners, _offsets(image, radius), _common_bits)
+    white = _mirrored(sums.astype(jnp.int32).sum(0), radius)
     return _complete(image, white, white[radius, radius])
 
 
+def _common_bits(ours: Array, theirs: Array) -> Array:
+    return lax.population_count(ours & theirs)
+
+
 def _count_grays(image: Array, radius: int) -> Num[Array, "3 l l"]:
-    gray = arrays.to_unit(image)
     # Count the rarer colour: as a small difference of large sums it would be lost to rounding.
-    inverted = gray.mean() > 0.5
-    gray = jnp.where(inverted, 1 - gray, gray)
-    counts = _complete(gray, _correlate(gray, gray, radius, operator.mul), gray.sum())
+    inverted = arrays.to_unit(image).mean() > 0.5
+    negative = 1 - image if jnp.issubdtype(image.dtype, jnp.floating) else ~image
+    gray = arrays.to_unit(jnp.where(inverted, negative, image))
+    joined = _join_rows(gray, radius)
+    sums = _correlate(joined, joined, _offsets(image, radius), operator.mul)
+    counts = _complete(gray, _mirrored(sums.sum(0), radius), gray.sum())
     return jnp.where(inverted, counts[::-1], counts)
 
 
-def _correlate(
-    plane: Array, partners: Array, radius: int, product: Callable[[Array, Array], Array]
-) -> Num[Array, "l l"]:
-    """The sum of product(plane[y, x], partners[y + dy, x + dx]) for each offset.
+def _join_rows(plane: Array, radius: int) -> Array:
+    """The rows end to end, with zeros between them so that no pair wraps round."""
+    return jnp.pad(plane, ((0, 0), (0, radius))).ravel()
 
-    With a margin of zeros after each row and the rows joined end to end, every offset is one
-    number. XLA adds slices far faster than it reduces, so `_SLICES` of them are added first.
-    """
-    stride = plane.shape[1] + radius
-    offsets = np.add.outer(np.arange(radius + 1) * stride, np.arange(-radius, radius + 1))
-    offsets = offsets.ravel()[radius:]
-    length = -(-len(plane) * stride // (8 * _SLICES)) * 8
 
-    def join_rows(rows: Array, size: int) -> Array:
-        joined = jnp.pad(rows, ((0, 0), (0, radius))).ravel()
-        return jnp.pad(joined, (0, max(size - len(joined), 0)))
+def _offsets(image: Array, radius: int) -> np.ndarray:
+    """How far along the joined rows each partner lies, from the matrix's centre to its end."""
+    down = np.arange(radius + 1) * (image.shape[1] + radius)
+    return np.add.outer(down, np.arange(-radius, radius + 1)).ravel()[radius:]
 
-    ours = join_rows(plane, _SLICES * length).reshape(_SLICES, length)
-    theirs = join_rows(partners, _SLICES * length + offsets[-1])
 
-    def total(offset: Array) -> Array:
-        products = (
-            product(
-                part,
-                lax.dynamic_slice(
-                    theirs, [offset + index * length], [length], allow_negative_indices=False
-                ),
-            )
-            for index, part in enumerate(ours)
-        )
-        return functools.reduce(operator.add, products).sum()
-
-    half = lax.map(total, offsets)
+def _mirrored(half: Array, radius: int) -> Num[Array, "l l"]:
     return jnp.concatenate([half[:0:-1], half]).reshape(2 * radius + 1, -1)
+
+
+def _correlate(
+    ours: Array, theirs: Array, offsets: np.ndarray, product: Callable[[Array, Array], Array]
+) -> Float[Array, "stretches offsets"]:
+    """The sum of product(ours[i], theirs[i + offset]), over each stretch of i that fits the cache.
+
+    XLA adds slices far faster than it reduces, and reduces floats far faster than integers. So a
+    stretch's `_SLICES` parts are added first, and what remains is summed in float32.
+    """
+    stretches = -(-len(ours) // _STRETCH)
+    lanes = -(-len(ours) // (stretches * _SLICES * _VECTOR)) * _VECTOR
+    length = stretches * _SLICES * lanes
+    ours = jnp.pad(ours, (0, length - len(ours))).reshape(stretches, _SLICES, lanes)
+    theirs = jnp.pad(theirs, (0, max(length + offsets[-1] - len(theirs), 0)))
+
+    @jax.vmap
+    def theirs_from(start: Array) -> Array:
+        return lax.dynamic_slice_in_dim(theirs, start, lanes, allow_negative_indices=False)
+
+    def add_stretch(stretch: tuple[Array, Array]) -> Array:
+        start, parts = stretch
+        products = (
+            product(parts[index], theirs_from(start + index * lanes + offsets))
+            for index in range(_SLICES)
+        )
+        return functools.reduce(operator.add, products).astype(jnp.float32).sum(-1)
+
+    return lax.map(add_stretch, (np.arange(0, length, _SLICES * lanes), ours))
 
 
 def _complete(image: Array, both_white: Num[Array, "l l"], white: Array) -> Num[Array, "3 l l"]:

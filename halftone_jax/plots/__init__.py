@@ -1,12 +1,13 @@
 """Arrays to Matplotlib figures. Nothing here opens a window or touches pyplot's state."""
 
-from halftone_jax.plots.classification import accuracy_curves, confusion_matrix, embedding
+from halftone_jax.plots.classification import accuracy_curves, accuracy_dots, confusion_matrix, embedding
 from halftone_jax.plots.learning import class_rates, learning_curves, rival_curves
 from halftone_jax.plots.matrices import pair_matrices
 from halftone_jax.plots.patches import activations, chosen_patches, halftones, spectra
 
 __all__ = [
     "accuracy_curves",
+    "accuracy_dots",
     "activations",
     "chosen_patches",
     "class_rates",

@@ -69,3 +69,17 @@ def accuracy_curves(
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right center", frameon=False)
     return figure
+
+
+def accuracy_dots(conditions: Sequence[str], series: Mapping[str, ArrayLike]) -> Figure:
+    """A row for each condition. A series is [len(conditions), 3], as for `accuracy_curves`."""
+    figure = Figure((7, 1.2 + 0.22 * len(conditions)), layout="constrained")
+    axes = figure.subplots()
+    for name, points in series.items():
+        value, low, high = 100 * np.asarray(points).T
+        spread = abs(np.stack([low, high]) - value)
+        axes.errorbar(value, conditions, xerr=spread, fmt="o", markersize=4, label=name)
+    axes.set(xlabel="accuracy (%)", xlim=(0, 102), ylim=(len(conditions) - 0.5, -0.5))
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside upper center", ncols=len(series), frameon=False)
+    return figure

@@ -1,0 +1,173 @@
+"""A tiny version of each of Zeng's flagfiles, on two kernels that are easy to tell apart."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import halftone_jax as hj
+from experiments import reports, run, samples, sweeps
+from experiments.baselines import features
+from experiments.datasets import PhotoReader
+from halftone_jax import pair_classifier, plots
+from halftone_jax.data import photos
+
+CONFIGS = Path(__file__).parents[1] / "experiments" / "configs"
+CLASSES = ["floyd_steinberg", "stevenson_arce"]
+TINY = ["--size=64", "--max_photos=24", f"--classes={','.join(CLASSES)}"]
+ONE_SETTING = ["--gammas=0.1", "--ridges=0.03", "--rank=16"]
+
+
+@pytest.fixture
+def run_tiny(tmp_path):
+    def run_config(name, *flags):
+        words = [f"--flagfile={CONFIGS / name}.cfg", f"--output_dir={tmp_path / 'out'}"]
+        return reports.read_results(run.run([*words, *TINY, *flags]) / "results.json")
+
+    return run_config
+
+
+def test_srkda_reports_and_saves_a_model_that_works_on_other_sizes(run_tiny, tmp_path, capsys):
+    results = run_tiny("srkda")
+    assert results["accuracy"] >= 0.85
+    assert results["halftones"] == {"train": 32, "validation": 8, "test": 8}
+    assert "only 12 scenes" in capsys.readouterr().out
+    written = {path.name for path in (tmp_path / "out").iterdir()}
+    assert written == {
+        "results.json",
+        "report.md",
+        "flags.cfg",
+        "model.npz",
+        "confusion_matrix.png",
+    }
+    classifier = pair_classifier.load(tmp_path / "out" / "model.npz")
+    ramp = np.tile(np.linspace(0.1, 0.9, 90), (70, 1))
+    assert classifier.classify(np.stack([hj.halftone(ramp, name) for name in CLASSES])) == CLASSES
+
+
+def test_a_distortion_reaches_training_only_if_asked(run_tiny):
+    clean = run_tiny("srkda")
+    spared = run_tiny("srkda", "--overwrite", "--distortion=noise:100", "--notrain_on_distortion")
+    drowned = run_tiny("srkda", "--overwrite", "--distortion=noise:100")
+    assert spared["trials"] == clean["trials"] != drowned["trials"]
+    assert spared["accuracy"] < clean["accuracy"]
+
+
+def test_unreadable_files_are_named_and_too_few_photos_refused(run_tiny, tmp_path, capsys):
+    for level in 60, 130:
+        Image.new("L", (20, 30), level).save(tmp_path / f"{level}.png")
+    with pytest.raises(ValueError, match="too few photos: 2 found"):
+        run_tiny("srkda", f"--photos={tmp_path}")
+    (tmp_path / "empty.jpg").touch()
+    with pytest.raises(ValueError, match="too few photos: 2 could be used"):
+        run_tiny("srkda", f"--photos={tmp_path}")
+    assert "empty.jpg: the file is empty" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes", "paper"),
+    [("training_size", "14000,22000", "97.60"), ("training_size_small", "6000,10000", "100.00")],
+)
+def test_training_size(run_tiny, capsys, name, sizes, paper):
+    results = run_tiny(name, f"--train_sizes={sizes}", "--matrices=m10", *ONE_SETTING)
+    first, last = results["cells"]["F10 spectrum"]
+    assert first["train"] < last["train"] == 48 - last["test"]
+    assert results["accuracy"] > 0.75
+    assert f"F10, paper    | {paper}" in capsys.readouterr().out
+
+
+def test_template_size(run_tiny):
+    results = run_tiny("template_size", "--sides=5,11", "--matrices=m10", *ONE_SETTING)
+    assert [len(cells) for cells in results["cells"].values()] == [2, 2]
+    assert results["accuracy"] > 0.75
+
+
+@pytest.mark.parametrize(("name", "methods"), [("baselines", 11), ("timing", 5)])
+def test_baselines(run_tiny, name, methods):
+    means = run_tiny(name, "--train_sizes=19000", *ONE_SETTING)["means"]
+    assert len(means) == methods
+    assert all(accuracy["value"] > 0.6 for accuracy in means.values()), means
+
+
+@pytest.mark.parametrize(("name", "rows"), [("noise", 16), ("noise_baselines", 16)])
+def test_noise(run_tiny, name, rows):
+    results = run_tiny(name, "--variances=0.01,100", "--train_sizes=19000", *ONE_SETTING)
+    assert len(results["rows"]) == rows
+    faint, drowned = (
+        np.mean([r["cells"][0]["accuracy"]["value"] for r in results["rows"] if r["variance"] == v])
+        for v in (0.01, 100)
+    )
+    assert faint > 0.75 > drowned
+
+
+def test_attacks(run_tiny):
+    results = run_tiny("attacks", "--attacks=scale:2", "--radius=5", *ONE_SETTING)
+    assert (
+        results["trained_with"]["scale:2"]["value"] > results["trained_without"]["scale:2"]["value"]
+    )
+
+
+def test_class_matrices(run_tiny):
+    results = run_tiny("class_matrices", "--radius=1", "--outer=500")
+    plain, whitened, best = (row["error"] for row in results["rows"] if row["matrix"] == "G10")
+    assert whitened == pytest.approx(best, rel=0.05) and plain > whitened
+    assert np.shape(results["matrices"]["G10"]) == (2, 3, 3)
+
+
+def test_samples_are_each_photos_halftones_in_order():
+    settings = sweeps.SweepSettings(size=64, max_photos=24, classes=tuple(CLASSES))
+    everything = PhotoReader(settings).read_all()
+    view = samples.View(lambda halftones: halftones)
+    batches = [photos.Photos(*(part[:5] for part in everything)), everything]
+    short, whole = samples.stream(batches, 24, settings, (view,))
+    expected = np.stack([hj.halftone(everything.pixels, name) == 255 for name in CLASSES], axis=1)
+    np.testing.assert_array_equal(whole[view], expected)
+    np.testing.assert_array_equal(short[view], expected[:5])
+
+
+def test_a_sweep_never_trains_or_tunes_on_a_test_photo():
+    settings = sweeps.SweepSettings(samples=120, train_sizes=(50, 100))
+    scenes, labels = np.divmod(np.arange(180), 6)
+    calls = []
+
+    def fit(trained, _, guess):
+        def predict(shown):
+            calls.append((set(trained), set(shown)))
+            return np.resize(np.arange(6) * guess, len(shown))
+
+        return predict
+
+    sweep = sweeps.Sweep(settings, None, samples.Samples({}, labels, scenes))
+    [cells] = sweep.run(sweeps.Learner(fit, sweeps.grid(guess=(0, 1))), scenes, scenes)
+    assert [(c.train, c.test, c.chosen) for c in cells] == [
+        (48, 72, {"guess": 1}),
+        (96, 24, {"guess": 1}),
+    ]
+    assert not any(trained & shown for trained, shown in calls)
+    assert calls[0][0] | calls[0][1] == calls[2][0] < calls[3][0]
+
+
+def test_the_baselines_features_match_numpy():
+    image = np.random.default_rng(0).random((70, 64)) < 0.4
+    curves = np.array(
+        [[(p[lag:] & p[:-lag]).mean() for lag in range(1, 17)] for p in (image.T, image)]
+    )
+    curves -= curves.mean(1, keepdims=True)
+    curves /= abs(curves).max(1, keepdims=True)
+    np.testing.assert_allclose(
+        features.enhanced_correlation(image[None])[0], curves.ravel(), atol=1e-4
+    )
+    spectra = [abs(np.fft.rfft2(image[y : y + 32, x : x + 32])) for y in (0, 32) for x in (0, 32)]
+    np.testing.assert_allclose(
+        features.block_spectrum(image[None])[0], np.mean(spectra, 0).ravel(), 1e-4
+    )
+
+
+def test_the_confusion_plot_has_true_classes_in_rows():
+    [axes] = plots.confusion_matrix([[5, 2], [0, 7]], ["a", "b"]).axes
+    assert {t.get_text(): t.get_position() for t in axes.texts} == {
+        "5": (0, 0),
+        "2": (1, 0),
+        "7": (1, 1),
+    }
