@@ -24,7 +24,7 @@ class Argument(NamedTuple):
 
 def expand(words: Sequence[str]) -> list[Argument]:
     """The flags of a command line in order, each `--flagfile` followed by its file's flags."""
-    arguments = []
+    arguments: list[Argument] = []
     remaining = list(words)
     while remaining:
         argument = _argument(remaining.pop(0), "")
@@ -55,9 +55,12 @@ def _with_included(argument: Argument, including: tuple[Path, ...]) -> Iterator[
     path = Path(argument.value).expanduser()
     if path.resolve() in including:
         raise UsageError(f"{argument.origin}{path} includes itself")
-    for number, line in enumerate(_read(path, argument.origin).split("\n"), start=1):
-        if line.strip() and not line.strip().startswith(("#", "//")):
-            included = _parse_line(line.strip(), f"{path}, line {number}: ")
+    lines = [line.strip() for line in _read(path, argument.origin).split("\n")]
+    if not any(lines):
+        raise UsageError(f"{argument.origin}the flagfile {path} is empty")
+    for number, line in enumerate(lines, start=1):
+        if line and not line.startswith(("#", "//")):
+            included = _parse_line(line, f"{path}, line {number}: ")
             yield from _with_included(included, (*including, path.resolve()))
 
 

@@ -6,6 +6,8 @@ A study is a module in experiments/studies with a dataclass `Settings`, whose fi
 
 import dataclasses
 import importlib
+import io
+import os
 import pkgutil
 import sys
 import time
@@ -91,10 +93,12 @@ def run(words: Sequence[str]) -> Path | None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A console may lack the letters of a path.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         run(sys.argv[1:])
     except (ValueError, OSError) as error:
-        if jax.config.jax_traceback_filtering == "off":
+        if os.environ.get("JAX_TRACEBACK_FILTERING") == "off":
             raise
         sys.exit(f"error: {printable(str(error))}")
     except KeyboardInterrupt:

@@ -90,7 +90,9 @@ def _features(
     pixels: jax.Array, views: tuple[View, ...], keys: jax.Array, method: str
 ) -> list[jax.Array]:
     with jax.set_mesh(sharding.mesh()):
-        distorted = {(): _sharded(halftones.halftone_photos, method)((keys, pixels))}
+        distorted: dict[Steps, jax.Array] = {
+            (): _sharded(halftones.halftone_photos, method)((keys, pixels))
+        }
 
         def after(steps: Steps) -> jax.Array:
             if steps not in distorted:

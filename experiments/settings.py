@@ -71,7 +71,7 @@ def parse_flags(values: flags.FlagValues, arguments: Sequence[Argument]) -> None
         if name not in values and negated in values and values[negated].boolean and value is None:
             name, value = negated, "false"
         if name not in values:
-            near = difflib.get_close_matches(name, list(values), n=1)
+            near = difflib.get_close_matches(name.lower(), list(values), n=1)
             hint = f"did you mean --{near[0]}?" if near else "--help lists this study's flags"
             raise UsageError(f"{origin}unknown flag --{name}; {hint}")
         if value is None and not values[name].boolean:

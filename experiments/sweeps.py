@@ -20,7 +20,7 @@ from experiments.samples import Samples
 from experiments.settings import flag
 from experiments.srkda_settings import SrkdaSettings
 from halftone_jax.data import splits
-from halftone_jax.features.pair_vectors import FORMS, MATRICES, PairFeatures
+from halftone_jax.features.pair_vectors import MATRICES, PairFeatures
 from halftone_jax.methods import catalog
 from halftone_jax.models import srkda
 
@@ -73,12 +73,13 @@ class FeatureSweepSettings(SweepSettings):
     """Which of the pair features to compare."""
 
     matrices: tuple[str, ...] = flag(tuple(MATRICES), "The features.", choices=tuple(MATRICES))
-    forms: tuple[str, ...] = flag(FORMS, "The paper's matrices, or log spectra.", choices=FORMS)
+    spectrum: bool = flag(True, "Also the log spectrum of M10. The others' are nearly the same.")
 
     def features(self, radius: int) -> dict[str, PairFeatures]:
-        """Each of the matrices in each form, by name."""
-        combinations = itertools.product(self.forms, self.matrices)
-        every = (PairFeatures(m, radius, self.block or None, form) for form, m in combinations)
+        """By name."""
+        every = [PairFeatures(name, radius, self.block or None) for name in self.matrices]
+        if self.spectrum:
+            every.append(PairFeatures("m10", radius, self.block or None, "spectrum"))
         return {features.name: features for features in every}
 
 

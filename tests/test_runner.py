@@ -97,6 +97,11 @@ def test_the_command_ends_with_one_line(monkeypatch):
         run.main()
 
 
+def test_an_empty_flagfile_is_refused():
+    with pytest.raises(UsageError, match="is empty"):
+        run.run([flagfile("\r\n")])
+
+
 def test_help_lists_the_studys_flags(capsys):
     assert run.run(["--help"]) is None
     assert "--rates" in capsys.readouterr().out

@@ -128,6 +128,8 @@ def test_bad_input_is_named():
         srkda.fit(points, labels, gamma=0)
     with pytest.raises(ValueError, match="4 features"):
         srkda.predict(srkda.fit(points, labels), points[:, :3])
+    with pytest.raises(ValueError, match="give a rank"):
+        srkda.fit(*blobs(40000), rank=0)
     points[5, 1] = np.nan
     with pytest.raises(ValueError, match="sample 5"):
         srkda.fit(points, labels)

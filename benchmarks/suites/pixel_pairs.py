@@ -27,8 +27,8 @@ def _count(images: np.ndarray, radius: int) -> np.ndarray:
     count, height, width = images.shape
     packed = np.packbits(images, axis=-1, bitorder="little")
     stride = (width + radius) // 64 + 1  # Words in a row, with a margin of zeros.
-    words = np.pad(packed, ((0, 0), (0, 0), (0, 8 * stride - packed.shape[-1])))
-    words = words.view(np.uint64).reshape(count, -1)
+    packed = np.pad(packed, ((0, 0), (0, 0), (0, 8 * stride - packed.shape[-1])))
+    words = packed.view(np.uint64).reshape(count, -1)
     around = np.pad(words, ((0, 0), (1, 1)))
     white = np.zeros((count, 2 * radius + 1, 2 * radius + 1), np.int64)
     for dx in range(-radius, radius + 1):

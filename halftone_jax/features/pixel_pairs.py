@@ -22,8 +22,8 @@ MAX_RADIUS = 64
 _WORD = 32
 _SLICES = 16
 _VECTOR = 8
-_STRETCH = 1 << 14  # Its counts stay below 2**24, where float32 is exact.
-_BITS_AT_ONCE, _GRAYS_AT_ONCE = 1 << 21, 1 << 18
+_STRETCH = 1 << 12  # Its counts stay below 2**24, where float32 is exact.
+_BITS_AT_ONCE, _GRAYS_AT_ONCE = 1 << 20, 1 << 16
 
 
 class PixelPairs(NamedTuple):
@@ -175,7 +175,10 @@ def _correlate(
             product(parts[index], theirs_from(start + index * lanes + offsets))
             for index in range(_SLICES)
         )
-        return functools.reduce(operator.add, products).astype(jnp.float32).sum(-1)
+        sums = functools.reduce(operator.add, products).astype(jnp.float32)
+        # This changes no value. It keeps the products out of the library call that XLA makes for
+        # the sum, which would first write every shifted part to memory.
+        return lax.reduce_precision(sums, exponent_bits=8, mantissa_bits=23).sum(-1)
 
     return lax.map(add_stretch, (np.arange(0, length, _SLICES * lanes), ours))
 

@@ -116,7 +116,7 @@ def _descend(
         matrices, errors = lax.scan(learn_sample, matrices, (rows, targets))
         return matrices, errors.mean(), errors.mean() - error, count + 1
 
-    start = jnp.zeros((targets.shape[1], rows.shape[1]), rows.dtype), jnp.inf, jnp.inf, 0
+    start: tuple = jnp.zeros((targets.shape[1], rows.shape[1]), rows.dtype), jnp.inf, jnp.inf, 0
     matrices, error, _, passes = lax.while_loop(
         lambda state: (abs(state[2]) >= outer_tolerance) & (state[3] < outer), one_pass, start
     )

@@ -16,6 +16,8 @@ from jaxtyping import Array, Float
 
 dot = functools.partial(jnp.matmul, precision="highest")  # Accelerators default to fewer bits.
 
+MAX_EXACT = 32768  # Each copy of the kernel matrix is then 4 GiB.
+
 _CHUNK = 1024
 _EPSILON = float(np.finfo(np.float32).eps)
 _TOLERANCE = 0.02  # Of rounding noise in the embedding, where the classes lie 2 or more apart.
@@ -80,6 +82,10 @@ def linear(rows: np.ndarray, class_of: np.ndarray, targets: np.ndarray) -> Probl
 
 def exact(rows: np.ndarray, class_of: np.ndarray, targets: np.ndarray, gamma: float) -> Problem:
     """(K + ridge I) alpha = y, by Cholesky. Memory grows with the square of the samples."""
+    if len(rows) > MAX_EXACT:
+        raise ValueError(
+            f"the exact solve takes at most {MAX_EXACT} samples, got {len(rows)}; give a rank"
+        )
     landmarks = jnp.asarray(rows)
     solve = functools.partial(_solve_exact, landmarks, _members(class_of), targets, gamma)
     return Problem(landmarks, solve)

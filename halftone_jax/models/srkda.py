@@ -7,7 +7,7 @@ c - 1 orthogonal responses, each constant within a class, gives the same subspac
 import dataclasses
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -126,27 +126,17 @@ def tune(
 
 def embed(model: Model, features: ArrayLike) -> Float[Array, "n c-1"]:
     """Projects samples [n, ...] onto the discriminant directions (eq. 14 and 27)."""
-    rows = _rows(features)
-    if rows.shape[1] != len(model.mean):
-        raise ValueError(
-            f"the model takes [samples, {len(model.mean)} features], got {np.shape(features)}"
-        )
-    if isinstance(rows, jax.core.Tracer) or not len(rows):
-        return _embed(model, rows)
-    parts = [_embed(model, chunk) for chunk in regression.chunks(np.asarray(rows))]
-    if isinstance(parts[0], jax.core.Tracer):
-        return jnp.concatenate(parts)[: len(rows)]
-    return jnp.asarray(np.concatenate(parts)[: len(rows)])
+    return _in_chunks(_embed, model, features)
 
 
 def distances(model: Model, features: ArrayLike) -> Float[Array, "n c"]:
     """The squared distance from each sample to each class's centroid."""
-    return _squared_distances(embed(model, features), model.centroids)
+    return _in_chunks(_distances, model, features)
 
 
 def predict(model: Model, features: ArrayLike) -> Int[Array, " n"]:
     """The label of the nearest centroid, for samples [n, ...]."""
-    return _nearest(embed(model, features), model)
+    return _in_chunks(_predict, model, features)
 
 
 def save(path: files.PathLike, model: Model) -> None:
@@ -169,7 +159,7 @@ def from_arrays(arrays: dict[str, np.ndarray]) -> Model:
     fields: dict = {
         name: jnp.asarray(value) if value.ndim else float(value) for name, value in arrays.items()
     }
-    return Model(**{"landmarks": None, **fields})
+    return Model(landmarks=fields.pop("landmarks", None), **fields)
 
 
 def responses(class_sizes: ArrayLike) -> Float[np.ndarray, "c c-1"]:
@@ -213,9 +203,15 @@ def _models(
             problem = regression.exact(rows, class_of, targets, gamma)
         for ridge in ridges:
             weights, centroids, used = regression.solve_accurately(problem, ridge)
-            fixed = map(jnp.asarray, (mean, scale))
             yield Model(
-                *fixed, problem.landmarks, weights, centroids, jnp.asarray(distinct), gamma, used
+                mean=jnp.asarray(mean),
+                scale=jnp.asarray(scale),
+                landmarks=problem.landmarks,
+                weights=weights,
+                centroids=centroids,
+                labels=jnp.asarray(distinct),
+                gamma=float(gamma),
+                ridge=float(used),
             )
 
 
@@ -233,6 +229,7 @@ def _check_settings(
 
 
 def _rows(features: ArrayLike) -> jax.Array | np.ndarray:
+    rows: jax.Array | np.ndarray
     rows = features if isinstance(features, jax.core.Tracer) else np.asarray(features)
     if rows.ndim < 2 or 0 in rows.shape[1:]:
         raise ValueError(f"features need the shape [samples, features], got {rows.shape}")
@@ -273,6 +270,20 @@ def _spread(class_of: np.ndarray, count: int) -> np.ndarray:
     return np.argsort(turn, kind="stable")[:count]
 
 
+def _in_chunks(function: Callable[..., Array], model: Model, features: ArrayLike) -> Array:
+    """Applies `function` to any number of samples, in bounded memory and few compilations."""
+    rows = _rows(features)
+    if rows.shape[1] != len(model.mean):
+        raise ValueError(
+            f"the model takes [samples, {len(model.mean)} features], got {np.shape(features)}"
+        )
+    if isinstance(rows, jax.core.Tracer) or not len(rows):
+        return function(model, rows)
+    parts = [function(model, chunk) for chunk in regression.chunks(np.asarray(rows))]
+    join = jnp.concatenate if isinstance(parts[0], jax.core.Tracer) else np.concatenate
+    return jax.device_put(join(parts)[: len(rows)])
+
+
 @jax.jit
 def _embed(model: Model, rows: Float[Array, "n d"]) -> Float[Array, "n c-1"]:
     basis = regression.basis((rows - model.mean) / model.scale, model.landmarks, model.gamma)
@@ -280,10 +291,10 @@ def _embed(model: Model, rows: Float[Array, "n d"]) -> Float[Array, "n c-1"]:
 
 
 @jax.jit
-def _squared_distances(points: Array, centroids: Array) -> Float[Array, "n c"]:
-    return ((points[:, None] - centroids) ** 2).sum(-1)
+def _distances(model: Model, rows: Float[Array, "n d"]) -> Float[Array, "n c"]:
+    return ((_embed(model, rows)[:, None] - model.centroids) ** 2).sum(-1)
 
 
 @jax.jit
-def _nearest(points: Array, model: Model) -> Int[Array, " n"]:
-    return model.labels[_squared_distances(points, model.centroids).argmin(1)]
+def _predict(model: Model, rows: Float[Array, "n d"]) -> Int[Array, " n"]:
+    return model.labels[_distances(model, rows).argmin(1)]

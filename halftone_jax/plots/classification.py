@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from jax.typing import ArrayLike
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 
 def confusion_matrix(counts: ArrayLike, classes: Sequence[str]) -> Figure:
@@ -35,7 +35,8 @@ def embedding(points: ArrayLike, labels: ArrayLike, classes: Sequence[str]) -> F
     figure = Figure((7, 4.5), layout="constrained")
     axes = figure.subplots()
     for label, name in enumerate(classes):
-        axes.scatter(*flat[labels == label].T, s=8, marker="os^D"[label // 10 % 4], label=name)
+        across, up = flat[labels == label].T
+        axes.scatter(across, up, s=8, marker="os^D"[label // 10 % 4], label=name)
     axes.set(xticks=[], yticks=[])
     figure.legend(loc="outside right center", frameon=False, markerscale=2)
     return figure

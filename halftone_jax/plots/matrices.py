@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from jax.typing import ArrayLike
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 
 def pair_matrices(rows: Mapping[str, ArrayLike], columns: Sequence[str]) -> Figure:
