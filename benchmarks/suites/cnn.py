@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from unittest import mock
 
 import jax
 import numpy as np
@@ -19,26 +18,15 @@ from halftone_jax import sharding
 from halftone_jax.models import cnn, training
 
 BATCH, STEPS, INFERENCE_PATCHES = 200, 30, 5120
-ALLOCATORS = {
-    "": {},
-    # By default glibc hands large buffers back after each use, which costs PyTorch more than us.
-    ", malloc tuned": {
-        "MALLOC_MMAP_MAX_": "0",
-        "MALLOC_TRIM_THRESHOLD_": str(2**32),
-        "MALLOC_ARENA_MAX": "1",
-    },
-}
 
 
 def comparisons(photos: Path | None) -> Iterator[timing.Comparison]:
-    """Each in a new process: the allocator and JAX's CPU devices are fixed at the start."""
-    for label, variables in ALLOCATORS.items():
-        spawn = multiprocessing.get_context("spawn")
-        with mock.patch.dict(os.environ, variables), ProcessPoolExecutor(1, spawn) as pool:
-            yield from pool.submit(_compare, label).result()
+    """In a new process, because JAX fixes its CPU devices when it starts."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        yield from pool.submit(_compare).result()
 
 
-def _compare(label: str) -> list[timing.Comparison]:
+def _compare() -> list[timing.Comparison]:
     cores = os.cpu_count() or 1
     jax.config.update("jax_num_cpu_devices", max(n for n in range(1, cores + 1) if BATCH % n == 0))
     random = np.random.default_rng(0)
@@ -78,16 +66,15 @@ def _compare(label: str) -> list[timing.Comparison]:
 
     return [
         timing.compare(
-            f"CNN training, {STEPS} steps of {BATCH}{label}",
+            f"CNN training, {STEPS} steps of {BATCH}",
             lambda: next(reports),
             {"PyTorch": torch_train},
-            rounds=2,
+            rounds=3,
         ),
         timing.compare(
-            f"CNN inference, {len(patches):,} patches{label}",
+            f"CNN inference, {len(patches):,} patches",
             lambda: logits(patches, model),
             {"PyTorch": torch_infer},
-            rounds=3,
         ),
     ]
 

@@ -10,6 +10,8 @@ import jax
 from jaxtyping import PyTree
 from orbax.checkpoint import v1 as ocp
 
+from halftone_jax import files
+
 VERSION = 1
 
 
@@ -22,7 +24,7 @@ class Checkpoints:
         settings: Whatever the weights depend on, as JSON values. Other settings are refused.
     """
 
-    folder: Path
+    folder: files.PathLike
     settings: Mapping[str, Any]
 
     def save(self, step: int, state: PyTree, reports: list[dict[str, float]]) -> None:
