@@ -4,6 +4,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,6 +73,11 @@ def load(path: files.PathLike, *, kind: str, version: int) -> Stored:
             f"{version}. Upgrade halftone-jax"
         )
     return stored
+
+
+def model_path(path: files.PathLike) -> Path:
+    """A model's file, given that or the folder of its run."""
+    return Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
 
 
 def kind_of(path: files.PathLike) -> str:
