@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jax.typing import ArrayLike
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.patches import Rectangle
 
 from halftone_jax import arrays
@@ -21,13 +21,20 @@ def halftones(images: Mapping[str, ArrayLike]) -> Figure:
     figure = Figure((3.2 * len(images), 3.5), layout="constrained")
     row = figure.subplots(1, len(images), squeeze=False)[0]
     for axes, (name, image) in zip(row, images.items(), strict=True):
-        _show(axes, image, name)
+        show(axes, image, name)
     return figure
 
 
 def spectra(statistics: Mapping[str, SHA], *, size: int) -> Figure:
     """The four SHA curves of each name, from `sha(patches, average=True)` on patches of `size`."""
     figure = Figure((10, 6), layout="constrained")
+    draw_spectra(figure, statistics, size=size)
+    figure.legend(loc="outside right center", frameon=False)
+    return figure
+
+
+def draw_spectra(figure: FigureBase, statistics: Mapping[str, SHA], *, size: int) -> None:
+    """Fills a figure, or a part of one, with the curves of `spectra`."""
     power, anisotropy, pairs, directions = figure.subplots(2, 2).flat
     frequencies = ring_frequencies(size)
     for name, curves in statistics.items():
@@ -40,8 +47,6 @@ def spectra(statistics: Mapping[str, SHA], *, size: int) -> Figure:
     anisotropy.set(xlabel="cycles per pixel", ylabel="anisotropy (dB)")
     pairs.set(xlabel="distance (pixels)", ylabel="pair correlation")
     directions.set(xlabel="angle (degrees)", ylabel="directional distribution")
-    figure.legend(loc="outside right center", frameon=False)
-    return figure
 
 
 def chosen_patches(examples: Mapping[str, tuple[ArrayLike, Patches]]) -> Figure:
@@ -52,7 +57,7 @@ def chosen_patches(examples: Mapping[str, tuple[ArrayLike, Patches]]) -> Figure:
         pixels, corners, scores, kept = map(np.asarray, patches)
         grid = panel.add_gridspec(2, 4, width_ratios=(3, 1, 1, 1))
         whole = panel.add_subplot(grid[:, 0])
-        _show(whole, image, name)
+        show(whole, image, name)
         for top, left in corners[kept] - 0.5:
             whole.add_patch(Rectangle((left, top), *pixels.shape[1:], fill=False, color="tab:red"))
         order = np.argsort(-scores)
@@ -60,7 +65,7 @@ def chosen_patches(examples: Mapping[str, tuple[ArrayLike, Patches]]) -> Figure:
             for column, index in enumerate(shown, start=1):
                 score = f"{scores[index]:.2f}" if np.isfinite(scores[index]) else "flat"
                 title = f"{'kept' if kept[index] else 'dropped'}: {score}"
-                _show(panel.add_subplot(grid[row, column]), pixels[index], title)
+                show(panel.add_subplot(grid[row, column]), pixels[index], title)
     return figure
 
 
@@ -74,7 +79,7 @@ def activations(examples: Mapping[str, tuple[ArrayLike, Sequence[ArrayLike]]]) -
     figure = Figure((1.3 * columns, 1.6 * len(examples)), layout="constrained")
     grid: Any = figure.subplots(len(examples), columns, squeeze=False)
     for row, (name, (patch, layers)) in zip(grid, examples.items(), strict=True):
-        _show(row[0], patch, name)
+        show(row[0], patch, name)
         for group, depth in zip(np.split(row[1:], 2), (1, len(layers)), strict=True):
             maps = np.moveaxis(np.asarray(layers[depth - 1]), -1, 0)
             for axes in group:
@@ -85,7 +90,8 @@ def activations(examples: Mapping[str, tuple[ArrayLike, Sequence[ArrayLike]]]) -
     return figure
 
 
-def _show(axes: Axes, image: ArrayLike, title: str) -> None:
+def show(axes: Axes, image: ArrayLike, title: str) -> None:
+    """Draws an image of any dtype from black to white."""
     pixels = np.asarray(image)
     axes.imshow(pixels, cmap="gray", vmin=0, vmax=arrays.white_of(pixels.dtype))
     axes.set_title(title, size=9)
