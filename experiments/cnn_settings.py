@@ -10,7 +10,7 @@ from experiments.flagfiles import UsageError
 from experiments.settings import flag
 from halftone_jax.features import patches
 from halftone_jax.features.sha import SMALLEST
-from halftone_jax.models.cnn import CNN, PADDINGS
+from halftone_jax.models.cnn import CNN, PADDINGS, adam
 
 _WARMUP_SHARE = 0.1
 
@@ -44,6 +44,15 @@ class CnnSettings(SplitSettings):
     epochs: float = flag(100.0, "Passes over the training patches.", minimum=1e-6)
     batch_size: int = flag(200, "Patches in a step, over all devices.", minimum=1)
     learning_rate: float = flag(1e-4, "Adam's, at its highest.", minimum=1e-12)
+    dense_learning_rate: float = flag(
+        0.0, "The same for the first dense layer; 0: as the others.", minimum=0
+    )
+    position_decay: float = flag(
+        0.0,
+        "Each step pulls that layer's weights this far toward their mean over the patch.",
+        minimum=0,
+        maximum=1,
+    )
     schedule: str = flag(
         "constant",
         "one_cycle rises for a tenth of the steps, then falls to zero along a cosine.",
@@ -87,15 +96,25 @@ class CnnSettings(SplitSettings):
             rngs=nnx.Rngs(self.seed),
         )
 
-    def optimizer(self, steps: int) -> optax.GradientTransformation:
-        if self.schedule == "constant":
-            return optax.adam(self.learning_rate)
-        warmup = int(_WARMUP_SHARE * steps)
-        return optax.adam(optax.warmup_cosine_decay_schedule(0, self.learning_rate, warmup, steps))
+    def optimizer(self, model: CNN, steps: int) -> optax.GradientTransformation:
+        def scheduled(peak: float) -> optax.ScalarOrSchedule:
+            if self.schedule == "constant":
+                return peak
+            return optax.warmup_cosine_decay_schedule(0, peak, int(_WARMUP_SHARE * steps), steps)
+
+        return adam(
+            model,
+            scheduled(self.learning_rate),
+            dense_rate=scheduled(self.dense_learning_rate or self.learning_rate),
+            position_decay=self.position_decay,
+        )
 
     def describe_schedule(self, steps: int) -> str:
         rate = "at a constant" if self.schedule == "constant" else "on one cycle that peaks at"
+        dense = f" ({self.dense_learning_rate:g} in the first dense layer)"
+        decay = f", with a position decay of {self.position_decay:g}"
         return (
-            f"{steps} steps of {self.batch_size} patches (--epochs={self.epochs:g}), "
-            f"Adam {rate} {self.learning_rate:g}."
+            f"{steps} steps of {self.batch_size} patches (--epochs={self.epochs:g}), Adam {rate} "
+            f"{self.learning_rate:g}{dense * bool(self.dense_learning_rate)}"
+            f"{decay * bool(self.position_decay)}."
         )

@@ -61,7 +61,7 @@ def fit(
     with console.progress(None, name, total=steps, unit="step") as bar:
         for report in training.train(
             model,
-            flags.optimizer(steps),
+            flags.optimizer(model, steps),
             cnn.cross_entropy,
             training.shuffled_batches(examples, size=flags.batch_size, seed=flags.seed),
             steps=steps,

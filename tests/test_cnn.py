@@ -8,7 +8,7 @@ from flax import nnx
 
 import halftone_jax as hj
 from halftone_jax import storage
-from halftone_jax.models import patch_classifier
+from halftone_jax.models import cnn, patch_classifier
 
 STORED = Path(__file__).parent / "data" / "patch_classifier_v1.npz"
 
@@ -71,6 +71,19 @@ def test_the_default_is_the_papers_network():
 def test_impossible_networks_are_refused(shape, message):
     with pytest.raises(ValueError, match=message):
         hj.CNN(**shape, rngs=nnx.Rngs(0))
+
+
+def test_the_dense_kernel_has_its_own_rate_and_is_pulled_toward_its_mean_over_places():
+    model = nnx.eval_shape(lambda: hj.CNN(widths=(3,), hidden=2, patch_size=8, rngs=nnx.Rngs(0)))
+    random = np.random.default_rng(0)
+    weights = jax.tree.map(lambda w: random.random(w.shape, np.float32), nnx.state(model))
+    adam = cnn.adam(model, 0.1, dense_rate=0.01, position_decay=0.5)
+    first_update = jax.jit(lambda w: adam.update(jax.tree.map(jnp.ones_like, w), adam.init(w), w))
+    updates, _ = first_update(weights)
+    kernel = weights["dense"]["kernel"][...].reshape(6, 6, 3, 2)
+    expected = -0.01 + 0.5 * (kernel.mean((0, 1)) - kernel)
+    np.testing.assert_allclose(updates["dense"]["kernel"][...], expected.reshape(-1, 2), atol=1e-6)
+    np.testing.assert_allclose(updates["output"]["kernel"][...], -0.1, rtol=1e-4)
 
 
 def test_the_majority_wins_and_probability_only_breaks_ties():

@@ -115,6 +115,43 @@ def cross_entropy(
     return loss, {"accuracy": jnp.mean(logits.argmax(-1) == labels)}
 
 
+def adam(
+    model: CNN,
+    rate: optax.ScalarOrSchedule,
+    *,
+    dense_rate: optax.ScalarOrSchedule | None = None,
+    position_decay: float = 0,
+) -> optax.GradientTransformation:
+    """Adam, with two options for the first dense layer's kernel that are not the paper's.
+
+    That kernel holds 99% of the weights and can memorise the training patches.
+
+    Args:
+        model: The network to be trained.
+        rate: The learning rate.
+        dense_rate: The kernel's own learning rate, if it has one.
+        position_decay: Each step moves the weights of each place in the patch this share of the way
+            to their mean over all places. A patch cut at a random offset has no special places.
+    """
+
+    def pull(update: Array, kernel: Array | None) -> Array:
+        assert kernel is not None
+        places = kernel.reshape(-1, model.widths[-1] * kernel.shape[1])
+        return update - position_decay * (places - places.mean(0)).reshape(kernel.shape)
+
+    def groups(weights: nnx.State) -> nnx.State:
+        def group(path: tuple, _: Array) -> str:
+            name = jax.tree_util.keystr(path, simple=True, separator=".")
+            return "dense" if name.startswith("dense.kernel") else "rest"
+
+        return jax.tree.map_with_path(group, weights)
+
+    dense = optax.adam(rate if dense_rate is None else dense_rate)
+    if position_decay:
+        dense = optax.chain(dense, optax.stateless_with_tree_map(pull))
+    return optax.partition({"dense": dense, "rest": optax.adam(rate)}, groups)
+
+
 def _convolve(maps: Array, layers: Sequence[nnx.Conv] | nnx.List) -> Array:
     return sharding.per_device(winograd.convolve_stack)(maps, list(map(_weights, layers)))
 
