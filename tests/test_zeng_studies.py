@@ -10,6 +10,7 @@ import halftone_jax as hj
 from experiments import reports, run, samples, sweeps
 from experiments.baselines import features
 from experiments.datasets import PhotoReader
+from experiments.studies import srkda as srkda_study
 from halftone_jax import pair_classifier, plots
 from halftone_jax.data import photos
 
@@ -54,6 +55,12 @@ def test_a_distortion_reaches_training_only_if_asked(run_tiny):
     assert spared["accuracy"] < clean["accuracy"]
 
 
+def test_the_radius_follows_an_enlargement_unless_it_is_given():
+    cases = [("", 0), ("scale:0.5", 0), ("scale:1-3", 0), ("scale:1-3", 4)]
+    radii = [srkda_study.Settings(distortion=d, radius=r).features.radius for d, r in cases]
+    assert radii == [5, 5, 10, 4]
+
+
 def test_unreadable_files_are_named_and_too_few_photos_refused(run_tiny, tmp_path, capsys):
     for level in 60, 130:
         Image.new("L", (20, 30), level).save(tmp_path / f"{level}.png")
@@ -90,7 +97,7 @@ def test_baselines(run_tiny, name, methods):
     assert all(accuracy["value"] > 0.6 for accuracy in means.values()), means
 
 
-@pytest.mark.parametrize(("name", "rows"), [("noise", 16), ("noise_baselines", 16)])
+@pytest.mark.parametrize(("name", "rows"), [("noise", 8), ("noise_baselines", 16)])
 def test_noise(run_tiny, name, rows):
     results = run_tiny(name, "--variances=0.01,100", "--train_sizes=19000", *ONE_SETTING)
     assert len(results["rows"]) == rows

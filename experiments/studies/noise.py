@@ -66,7 +66,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     headline = [cells[first._replace(variance=variance)] for variance in variances]
     curves = {
         rival.name: sweeps.curve(
-            [cells[first._replace(method=rival.name, variance=v)][-1] for v in variances]
+            [cells[first._replace(method=rival.name, variance=v)][0] for v in variances]
         )
         for rival in chosen
     }
@@ -93,16 +93,16 @@ def _by_size(first: Row, variances: list[float], headline: list[list[sweeps.Cell
 
 
 def _by_condition(variances: list[float], cells: dict[Row, list[sweeps.Cell]]) -> Table:
-    """The paper's Table 7, at the largest training size."""
+    """The paper's Table 7, at the smallest training size, which leaves the most to test."""
     rows: list[list[object]] = []
     for method, conditions in itertools.groupby(cells, lambda row: row.method):
         for condition in dict.fromkeys(row[:3] for row in conditions):
-            accuracies = (cells[Row(*condition, v)][-1].accuracy for v in variances)
+            accuracies = (cells[Row(*condition, v)][0].accuracy for v in variances)
             rows.append([*condition, *accuracies])
         if paper := zeng_paper.BASELINES_BY_VARIANCE.get(method):
             rows.append(
                 [f"{method}, paper", "", "", *(zeng_paper.shown(paper.get(v)) for v in variances)]
             )
-    size = next(iter(cells.values()))[-1].size
+    size = next(iter(cells.values()))[0].size
     header = ["Method", "Pixels", "Trained on", *(f"{variance:g}" for variance in variances)]
     return Table(f"By variance, at the training size {size}, % (95% interval)", header, rows)

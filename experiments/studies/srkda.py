@@ -1,6 +1,7 @@
 """Classifies halftones by their pixel pairs with SRKDA, and saves the model."""
 
 import dataclasses
+import math
 import time
 
 import numpy as np
@@ -13,11 +14,18 @@ from experiments.settings import flag
 from experiments.srkda_settings import SrkdaSettings
 from halftone_jax import plots
 from halftone_jax.features import pair_vectors
+from halftone_jax.features.pixel_pairs import MAX_RADIUS
 from halftone_jax.models import pair_classifier, srkda
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings(SrkdaSettings, SplitSettings):
+    radius: int = flag(
+        0,
+        "The matrices' side L is 2 radius + 1. 0: the paper's 5, times any mean enlargement.",
+        minimum=0,
+        maximum=MAX_RADIUS,
+    )
     matrices: str = flag("m10", "The features.", choices=tuple(pair_vectors.MATRICES))
     form: str = flag(
         "spectrum",
@@ -27,7 +35,9 @@ class Settings(SrkdaSettings, SplitSettings):
 
     @property
     def features(self) -> pair_vectors.PairFeatures:
-        return pair_vectors.PairFeatures(self.matrices, self.radius, self.block or None, self.form)
+        factors = ((s.low + s.high) / 2 for s in self.distortion_steps if s.kind == "scale")
+        radius = self.radius or min(round(5 * max(math.prod(factors), 1)), MAX_RADIUS)
+        return pair_vectors.PairFeatures(self.matrices, radius, self.block or None, self.form)
 
 
 def run(settings: Settings, folder: RunFolder) -> Report:
@@ -65,6 +75,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             "per_class": by_class,
             "confusion": confusion,
             "halftones": sizes,
+            "features": features,
             "chosen": {"gamma": model.gamma, "ridge": model.ridge},
             "trials": [trial._asdict() for trial in trials],
             "fit_seconds": fit_seconds,
