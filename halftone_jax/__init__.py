@@ -1,48 +1,60 @@
 """Make halftones and identify the algorithm that made them."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from halftone_jax.methods.catalog import GUO_CLASSES, METHODS, ZENG_CLASSES
-from halftone_jax.methods.dbs import DBS
-from halftone_jax.methods.diffusion.kernel import Kernel, VariableKernel
-from halftone_jax.methods.dot_diffusion import DotDiffusion
-from halftone_jax.methods.halftoning import halftone
-from halftone_jax.methods.ordered import RimmedScreen, Screen
+if TYPE_CHECKING:  # For editors and type checkers; a test keeps it equal to the table below.
+    # ruff: noqa: F401
+    from halftone_jax import images, plots
+    from halftone_jax.features.patches import select_patches
+    from halftone_jax.features.pixel_pairs import pixel_pairs
+    from halftone_jax.features.quality import quality
+    from halftone_jax.features.sha import sha
+    from halftone_jax.forensics.identification import identify, load_model
+    from halftone_jax.forensics.recipe_kernel import estimate_kernel
+    from halftone_jax.forensics.recipe_screen import estimate_screen
+    from halftone_jax.forensics.restoration import restore
+    from halftone_jax.methods import screen_design
+    from halftone_jax.methods.catalog import GUO_CLASSES, METHODS, ZENG_CLASSES
+    from halftone_jax.methods.dbs import DBS
+    from halftone_jax.methods.diffusion.kernel import Kernel, VariableKernel
+    from halftone_jax.methods.dot_diffusion import DotDiffusion
+    from halftone_jax.methods.halftoning import halftone
+    from halftone_jax.methods.ordered import RimmedScreen, Screen
+    from halftone_jax.models import class_matrices, pair_classifier, srkda
+    from halftone_jax.models.cnn import CNN
 
-# Imported on first use, so that dithering one file does not wait for Flax or Matplotlib.
+# Imported on first use, so that a command waits only for the libraries that it needs.
 # "module" is the module itself, and "module:name" something in it.
 _LAZY = {
-    "class_matrices": "models.class_matrices",
-    "pair_classifier": "models.pair_classifier",
+    "images": "images",
+    "GUO_CLASSES": "methods.catalog:GUO_CLASSES",
+    "METHODS": "methods.catalog:METHODS",
+    "ZENG_CLASSES": "methods.catalog:ZENG_CLASSES",
+    "DBS": "methods.dbs:DBS",
+    "Kernel": "methods.diffusion.kernel:Kernel",
+    "VariableKernel": "methods.diffusion.kernel:VariableKernel",
+    "DotDiffusion": "methods.dot_diffusion:DotDiffusion",
+    "halftone": "methods.halftoning:halftone",
+    "RimmedScreen": "methods.ordered:RimmedScreen",
+    "Screen": "methods.ordered:Screen",
+    "screen_design": "methods.screen_design",
+    "select_patches": "features.patches:select_patches",
     "pixel_pairs": "features.pixel_pairs:pixel_pairs",
+    "quality": "features.quality:quality",
+    "sha": "features.sha:sha",
+    "class_matrices": "models.class_matrices",
+    "CNN": "models.cnn:CNN",
+    "pair_classifier": "models.pair_classifier",
+    "srkda": "models.srkda",
     "identify": "forensics.identification:identify",
     "load_model": "forensics.identification:load_model",
     "estimate_kernel": "forensics.recipe_kernel:estimate_kernel",
     "estimate_screen": "forensics.recipe_screen:estimate_screen",
     "restore": "forensics.restoration:restore",
-    "quality": "features.quality:quality",
     "plots": "plots",
-    "srkda": "models.srkda",
-    "screen_design": "methods.screen_design",
-    "sha": "features.sha:sha",
-    "select_patches": "features.patches:select_patches",
-    "CNN": "models.cnn:CNN",
 }
-
-__all__ = [
-    "DBS",
-    "GUO_CLASSES",
-    "METHODS",
-    "ZENG_CLASSES",
-    "DotDiffusion",
-    "Kernel",
-    "RimmedScreen",
-    "Screen",
-    "VariableKernel",
-    "halftone",
-]
-__all__ += _LAZY
+__all__ = list(_LAZY)
 
 
 def __getattr__(name: str) -> Any:
@@ -50,7 +62,8 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module_name, _, attribute = _LAZY[name].partition(":")
     module = importlib.import_module(f"{__name__}.{module_name}")
-    return getattr(module, attribute) if attribute else module
+    globals()[name] = getattr(module, attribute) if attribute else module
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -47,7 +47,7 @@ def _compare() -> list[timing.Comparison]:
     )
     logits = sharding.batched(lambda patches, model: model(patches), size=128)
 
-    peer = _torch_network()
+    peer = torch_network()
     adam = torch.optim.Adam(peer.parameters(), 1e-4, fused=True)
 
     def torch_logits(patches: np.ndarray) -> torch.Tensor:
@@ -79,7 +79,7 @@ def _compare() -> list[timing.Comparison]:
     ]
 
 
-def _torch_network() -> nn.Module:
+def torch_network() -> nn.Module:
     layers: list[nn.Module] = []
     for inputs, outputs in (1, 32), (32, 32), (32, 64):
         layers += [nn.Conv2d(inputs, outputs, 3), nn.ReLU(inplace=True)]

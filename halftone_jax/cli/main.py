@@ -27,6 +27,9 @@ from halftone_jax.cli import console
 
 COMMANDS = {
     "dither": "halftone a file or a folder",
+    "identify": "name the method that made a halftone",
+    "restore": "turn a halftone back into a gray image",
+    "analyze": "recover the recipe of a halftone, and measure it",
     "methods": "list the halftoning methods",
 }
 _HELP_FLAGS = ("--help", "-help", "-h", "--helpshort", "--helpfull")

@@ -1,0 +1,1 @@
+"""What the identifier is trained on and tried on."""

@@ -1,0 +1,63 @@
+"""Usage: halftone-jax identify PATH... [FLAGS]
+
+Names the method that made each page of each file, and of every image under each folder. The
+verdict is known, unknown (a halftone by another method), not_halftone or undecided.
+
+Examples:
+  halftone-jax identify scan.tif
+  halftone-jax identify archive/ --json > methods.jsonl
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from absl import flags
+from tqdm import tqdm
+
+from halftone_jax.cli import batch, console
+from halftone_jax.files import printable
+from halftone_jax.forensics.answers import Candidate, Identification
+from halftone_jax.forensics.identification import identify_channels, load_model
+
+FLAGS = flags.FlagValues()
+flags.DEFINE_bool("json", False, "Print one JSON object for each page.", FLAGS)
+flags.DEFINE_string(
+    "model", None, "The folder of an identifier, SRKDA or CNN run, for its model.", FLAGS
+)
+_HEADER = ("file", "page", "verdict", "family", "orientation", "scale", "likeliest methods")
+_WIDTHS = (4, len("not_halftone"), len("error_diffusion"), len("flip_left_right"), 5, 0)
+
+
+def main(arguments: Sequence[str]) -> int:
+    if not arguments:
+        raise console.UsageError("expected at least one file or folder")
+    model = load_model(FLAGS.model) if FLAGS.model else None
+    paths = batch.expand(arguments)
+    widths = (max(len("file"), *(len(printable(str(path))) for path in paths)), *_WIDTHS)
+    header = [] if FLAGS.json else [_HEADER]
+
+    def show(path: Path, answers: Iterator[Identification]) -> None:
+        for page, answer in enumerate(answers, 1):
+            if FLAGS.json:
+                tqdm.write(json.dumps({"file": str(path), "page": page, **answer.to_json()}))
+                continue
+            for row in (*header, (printable(str(path)), str(page), *_cells(answer))):
+                tqdm.write("  ".join(map(str.ljust, row, widths)).rstrip())
+            header.clear()
+
+    return batch.for_each_file(
+        paths, lambda _, page: identify_channels(page.pixels, model), show, colour=True
+    )
+
+
+def _cells(answer: Identification) -> tuple[str, ...]:
+    named = [Candidate(answer.method, answer.confidence)] if answer.method else []
+    likeliest = [] if answer.verdict == "not_halftone" else [*named, *answer.alternatives][:3]
+    return (
+        answer.verdict,
+        answer.family or "-",
+        answer.orientation or "-",
+        str(answer.scale or "-"),
+        ", ".join(f"{printable(method)} {confidence:.1%}" for method, confidence in likeliest),
+    )

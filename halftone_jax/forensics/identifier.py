@@ -1,0 +1,88 @@
+"""The model behind `identify`: a network for the methods that diffuse, and a set of screens."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from importlib import resources
+
+import numpy as np
+from jaxtyping import Float
+
+from halftone_jax import files, storage
+from halftone_jax.features.busy_tiles import Tiles
+from halftone_jax.features.local_patterns import pattern_features
+from halftone_jax.forensics.screen_matching import ScreenSet
+from halftone_jax.models import pattern_network
+
+KIND, _VERSION = "identifier", 1
+NETWORK_TILES = 16
+
+SCREEN, OTHER_KERNEL, OTHER_CLASS_MATRIX, RESAMPLED, NOT_HALFTONE = OTHER_CLASSES = (
+    "a screen",
+    "another kernel",
+    "another class matrix",
+    "a resampled halftone",
+    "no halftone",
+)
+"""What the network tells apart besides the named methods."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Identifier:
+    """A trained model. Its network scores `methods`, and after them `OTHER_CLASSES`.
+
+    Attributes:
+        methods: The family of each method that is not a screen, by name.
+        weights: For `pattern_network.logits`.
+        screens: Those that it can name.
+        signatures: Of the dot diffusions among `methods`.
+    """
+
+    methods: Mapping[str, str]
+    weights: Mapping[str, np.ndarray]
+    screens: ScreenSet
+    signatures: Mapping[str, np.ndarray]
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return (*self.methods, *OTHER_CLASSES)
+
+    def logits(self, dots: Tiles) -> Float[np.ndarray, "orientation classes"]:
+        """The network's scores for tiles of gray indices."""
+        return pattern_network.logits(self.weights, network_input(dots)[None])[0]
+
+
+def network_input(dots: Tiles) -> np.ndarray:
+    """Between two neighbouring grays, the parity of the index is an ordinary halftone."""
+    return pattern_features(dots.spread(NETWORK_TILES).pixels & 1)
+
+
+def save(path: files.PathLike, model: Identifier) -> None:
+    """Writes the model with all that it needs, so that it does not depend on the catalog."""
+    arrays = {f"weights/{name}": np.float16(array) for name, array in model.weights.items()}
+    arrays |= {f"screens/{name}": np.float32(tile) for name, tile in model.screens.tiles.items()}
+    arrays |= {f"signatures/{name}": np.float16(s) for name, s in model.signatures.items()}
+    metadata = {"methods": dict(model.methods), "screen_priors": dict(model.screens.priors)}
+    storage.save(path, kind=KIND, version=_VERSION, metadata=metadata, arrays=arrays)
+
+
+def load(path: files.PathLike) -> Identifier:
+    """Reads what `save` wrote, such as the model.npz of an identifier run."""
+    _, _, metadata, arrays = storage.load(path, kind=KIND, version=_VERSION)
+    weights, tiles, signatures = (
+        {
+            name.removeprefix(prefix): array.astype(np.float32)
+            for name, array in arrays.items()
+            if name.startswith(prefix)
+        }
+        for prefix in ("weights/", "screens/", "signatures/")
+    )
+    screens = ScreenSet(tiles, metadata["screen_priors"])
+    return Identifier(metadata["methods"], weights, screens, signatures)
+
+
+@functools.cache
+def shipped() -> Identifier:
+    """The model that comes with the package."""
+    with resources.as_file(resources.files(__package__) / "weights/identifier.npz") as path:
+        return load(path)

@@ -1,0 +1,180 @@
+"""`identify` with the shipped model, on photos that it was not trained on."""
+
+import io
+import json
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+from skimage import data
+
+import halftone_jax as hj
+from halftone_jax.cli.main import main
+from halftone_jax.forensics.dots import find_grid
+from halftone_jax.methods.catalog import PROGRAM_SCREENS
+
+PHOTO = data.camera()[::2, ::2].copy()
+OTHER = data.chelsea()[20:276, 100:356, 1].copy()
+
+
+def dots(method, photo=PHOTO, **options):
+    return np.asarray(hj.halftone(photo, method, **options))
+
+
+def as_jpeg(pixels):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=75)
+    return np.asarray(Image.open(file))
+
+
+@pytest.mark.parametrize("name", [*hj.GUO_CLASSES, "bayer_2", "bayer_4", "zhou_fang", "random"])
+def test_names_the_method_even_enlarged_or_as_jpeg(name):
+    halftone = dots(name)
+    answer = hj.identify(halftone)
+    assert (answer.verdict, answer.method, answer.scale) == ("known", name, 1)
+    assert answer.family == hj.METHODS[name].family
+    assert answer.confidence + sum(other.confidence for other in answer.alternatives) < 1.0001
+    assert hj.identify(as_jpeg(halftone)).method == name
+    large = hj.identify(np.kron(halftone, np.ones((3, 3), np.uint8))[1:, 2:])
+    assert (large.method, large.scale) == (name, 3)
+
+
+@pytest.mark.parametrize("name", ["floyd_steinberg", "stucki", "green_noise", "void_and_cluster"])
+def test_orientations_are_named_as_pillow_names_them(name):
+    image = Image.fromarray(dots(name))
+    assert hj.identify(np.asarray(image)).orientation == "upright"
+    for move in Image.Transpose:
+        answer = hj.identify(np.asarray(image.transpose(move)))
+        assert (answer.method, answer.orientation) == (name, move.name.lower())
+
+
+@pytest.mark.parametrize("name", ["floyd_steinberg_serpentine", "dbs", "random", "bayer_2"])
+def test_symmetry_hides_the_orientation(name):
+    assert hj.identify(dots(name)).orientation is None
+
+
+@pytest.mark.parametrize("name", ["burkes", "clustered_4", "dbs_screen"])
+def test_polarity_colours_dtypes_and_margins_change_nothing(name):
+    white = dots(name) > 0
+    page = np.pad(white, ((301, 77), (13, 402)), constant_values=True)
+    for pixels in ~white, np.where(white, 0.35, 0.3), white * np.uint16(65535), page:
+        assert hj.identify(pixels).method == name
+
+
+@pytest.mark.parametrize(
+    "name", ["clustered_8", "void_and_cluster", "dbs_screen", "line_vertical_3x5"]
+)
+def test_a_screens_thresholds_remake_the_file_at_any_phase_and_orientation(name):
+    random = np.random.default_rng(0)
+    for turns in range(4):
+        top, left = random.integers(0, 40, 2)
+        gray, halftone = (np.rot90(x[top:, left:], turns) for x in (PHOTO, dots(name)))
+        tile = hj.identify(halftone).thresholds
+        thresholds = np.pad(tile, (0, 256), "wrap")[: len(gray), : gray.shape[1]]
+        assert ((gray / 255 > thresholds) == (halftone > 0)).mean() > 0.999
+
+
+@pytest.mark.parametrize("name", ["imagemagick_h8x8a", "ghostscript_300dpi", "imagemagick_o3x3"])
+def test_screens_of_other_programs(name):
+    assert hj.identify(dots(PROGRAM_SCREENS[name])).method == name
+
+
+@pytest.mark.parametrize(
+    ("name", "levels"), [("floyd_steinberg", 4), ("bayer_4", 3), ("green_noise", 3)]
+)
+def test_several_grays(name, levels):
+    assert hj.identify(dots(name, levels=levels)).method == name
+
+
+def test_pillows_own_dither():
+    assert hj.identify(np.asarray(Image.fromarray(OTHER).convert("1"))).method == "floyd_steinberg"
+
+
+@pytest.mark.skipif(not shutil.which("pgmtopbm"), reason="needs netpbm")
+@pytest.mark.parametrize(
+    ("option", "name"), [("-fs", "floyd_steinberg_serpentine"), ("-cluster4", "classical_4")]
+)
+def test_netpbms_dithers(option, name, tmp_path):
+    Image.fromarray(OTHER).save(tmp_path / "in.pgm")
+    output = subprocess.check_output(["pgmtopbm", "-randomseed=1", option, tmp_path / "in.pgm"])
+    assert hj.identify(np.asarray(Image.open(io.BytesIO(output)))).method == name
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        hj.Kernel([[0, 0, 2], [6, 1, 5]], 1),
+        hj.Screen(np.random.default_rng(0).permutation(36).reshape(6, 6)),
+        hj.DotDiffusion(np.random.default_rng(0).permutation(64).reshape(8, 8)),
+    ],
+)
+def test_a_method_outside_the_catalog_is_unknown_with_its_family(spec):
+    answer = hj.identify(dots(spec))
+    assert (answer.verdict, answer.method, answer.family) == ("unknown", None, spec.family)
+
+
+def test_what_is_no_halftone():
+    blank = np.full((100, 100), 255, np.uint8)
+    for pixels in PHOTO, OTHER, PHOTO > 127, OTHER > 100, data.text(), data.page() > 128, blank:
+        answer = hj.identify(pixels)
+        assert (answer.verdict, answer.family, answer.scale) == ("not_halftone", None, None)
+
+
+@pytest.mark.parametrize("name", ["jarvis", "clustered_8"])
+def test_a_rescanned_print_gets_no_name(name):
+    scan = ndimage.rotate(ndimage.zoom(dots(name), 2.6, order=1), 1.5, order=1)[30:-30, 30:-30]
+    assert hj.identify(ndimage.gaussian_filter(scan, 1)).verdict == "undecided"
+    assert hj.identify(scan > 127).verdict != "known"
+
+
+def test_every_size_gives_an_answer_and_batches_give_lists():
+    halftone, random = np.tile(dots("jarvis"), (1, 3)), np.random.default_rng(0)
+    for height, width in [(1, 1), (15, 700), (16, 16), *random.integers(1, 256, (40, 2))]:
+        answer = hj.identify(halftone[-height:, -width:])
+        assert 0 <= answer.confidence <= 1
+        assert min(height, width) >= 16 or answer.verdict == "undecided"
+    [[first], [second]] = hj.identify(np.stack([dots("jarvis"), dots("knuth")])[:, None])
+    assert (first.method, second.method) == ("jarvis", "knuth")
+
+
+@pytest.mark.parametrize("scale", [1, 2, 5, 8])
+def test_the_grid_gives_back_the_very_dots(scale):
+    halftone = dots("multitone_dispersed")
+    enlarged = np.kron(halftone, np.ones((scale, scale), np.uint8))[1:, :-1]
+    recovered = find_grid(enlarged).dots(enlarged)
+    np.testing.assert_array_equal(recovered * 85, halftone[1:, :-1])
+
+
+def test_the_command_reads_folders_pages_and_colour(tmp_path, capsys):
+    first, second = (Image.fromarray(dots(name) > 0) for name in ("stucki", "bayer_4"))
+    first.save(tmp_path / "a.tif", save_all=True, append_images=[second], compression="group4")
+    channels = [dots("atkinson", photo) for photo in (PHOTO, OTHER, PHOTO.T)]
+    Image.fromarray(np.stack(channels, -1)).save(tmp_path / "b é.png")
+    red_on_green = np.uint8([[255, 0, 0], [0, 130, 0]])[dots("knuth") // 255]  # Of equal luma.
+    Image.fromarray(red_on_green).save(tmp_path / "c.png")
+    (tmp_path / "d.png").write_bytes(b"not a picture")
+    Image.fromarray(data.chelsea()).save(tmp_path / "e.jpg")
+
+    assert main(["identify", str(tmp_path), "--json"]) == 1
+    out, errors = capsys.readouterr()
+    rows = [json.loads(line) for line in out.splitlines()]
+    assert [
+        (row["file"][len(str(tmp_path)) + 1 :], row["page"], row["method"]) for row in rows
+    ] == [
+        ("a.tif", 1, "stucki"),
+        ("a.tif", 2, "bayer_4"),
+        ("b é.png", 1, "atkinson"),
+        ("c.png", 1, "knuth"),
+        ("e.jpg", 1, None),
+    ]
+    keys = "file page verdict method family confidence alternatives orientation scale"
+    assert list(rows[0]) == keys.split() and rows[-1]["verdict"] == "not_halftone"
+    assert "d.png" in errors and len(errors.splitlines()) == 1
+
+    assert main(["identify", str(tmp_path / "a.tif")]) == 0
+    header, *lines = capsys.readouterr().out.splitlines()
+    assert header.index("verdict") == lines[0].index("known")
+    assert "stucki" in lines[0] and lines[0].count("%") == 3 and len(lines) == 2
