@@ -63,6 +63,7 @@ def comparisons(photos: Path | None) -> Iterator[timing.Comparison]:
             f"pixel pairs, {'x'.join(map(str, shape))}",
             functools.partial(pixel_pairs, dots),
             {"NumPy": functools.partial(numpy_pairs, dots)},
+            rounds=40,  # On shared cores, XLA's threads have slow spells that last a second.
         )
         expected = numpy_pairs(dots)
         np.testing.assert_allclose(np.reshape(pixel_pairs(dots), expected.shape), expected, 1e-5)

@@ -49,7 +49,7 @@ def fit(
         inner_tolerance: Move to the next sample when its error changes by less than this.
         outer_tolerance: Stop when a pass changes the mean error by less than this.
         whiten: Descend in coordinates where the samples are uncorrelated. The minimum is the same,
-            but pair matrices are so alike that the plain descent does not come near it.
+            but pair matrices are so alike that the plain descent is slow to reach it.
     """
     samples, labels = np.asarray(samples), np.asarray(labels)
     if samples.ndim < 2 or labels.shape != samples.shape[:1] or not samples.size:
