@@ -21,19 +21,25 @@ COLUMNS, SIDE, RAMP_HEIGHT, CAPTION_HEIGHT, MARGIN = 4, 192, 32, 28, 4
 
 def draw(names: tuple[str, ...] = SHOWN) -> np.ndarray:
     """The original and then each method's halftone, captioned, in rows of `COLUMNS`."""
-    portrait = Image.fromarray(skimage.data.astronaut()).convert("L").crop((64, 0, 384, 320))
-    photo = np.asarray(portrait.resize((SIDE, SIDE), Image.Resampling.LANCZOS))
-    ramp = np.tile(np.linspace(0, 255, SIDE).round().astype(np.uint8), (RAMP_HEIGHT, 1))
-    original = np.vstack([photo, ramp])
-    panels = [_captioned(original, "original")] + [
-        _captioned(np.asarray(halftone(original, name)), f"{name}\n({METHODS[name].family})")
+    original = portrait_and_ramp()
+    panels = [captioned(original, "original")] + [
+        captioned(np.asarray(halftone(original, name)), f"{name}\n({METHODS[name].family})")
         for name in names
     ]
     panels += [np.full_like(panels[0], 255)] * (-len(panels) % COLUMNS)
     return np.block([panels[start : start + COLUMNS] for start in range(0, len(panels), COLUMNS)])
 
 
-def _captioned(pixels: np.ndarray, caption: str) -> np.ndarray:
+def portrait_and_ramp() -> np.ndarray:
+    """A portrait above a ramp."""
+    portrait = Image.fromarray(skimage.data.astronaut()).convert("L").crop((64, 0, 384, 320))
+    photo = np.asarray(portrait.resize((SIDE, SIDE), Image.Resampling.LANCZOS))
+    ramp = np.tile(np.linspace(0, 255, SIDE).round().astype(np.uint8), (RAMP_HEIGHT, 1))
+    return np.vstack([photo, ramp])
+
+
+def captioned(pixels: np.ndarray, caption: str) -> np.ndarray:
+    """A panel with margins, and up to two lines beneath it."""
     margins = (MARGIN, CAPTION_HEIGHT + MARGIN), (MARGIN, MARGIN)
     panel = Image.fromarray(np.pad(pixels, margins, constant_values=255))
     corner = MARGIN, MARGIN + len(pixels) + 2

@@ -1,0 +1,39 @@
+"""Draws halftones before and after: python -m experiments.restoration_gallery [--output=FILE]."""
+
+import numpy as np
+from absl import app, flags
+from scipy import ndimage
+
+from experiments.gallery import captioned, portrait_and_ramp
+from experiments.studies.restoration import best_gaussian, mean_psnr
+from halftone_jax import images
+from halftone_jax.forensics.restoration import restore
+from halftone_jax.methods.halftoning import halftone
+
+SHOWN = ("floyd_steinberg", "atkinson", "bayer_8", "clustered_8")
+
+
+def draw(names: tuple[str, ...] = SHOWN) -> np.ndarray:
+    """A row for each method: its dots, the best Gaussian blur, `restore`, and the original."""
+    original, rows = portrait_and_ramp(), []
+    for name in names:
+        dots = np.asarray(halftone(original, name))
+        sigma, _ = best_gaussian(dots[None], original[None])
+        grays = {"best Gaussian": ndimage.gaussian_filter(dots, sigma), "restore": restore(dots)}
+        panels = [
+            captioned(np.asarray(gray), f"{way}\n{mean_psnr(gray[None], original[None]):.1f} dB")
+            for way, gray in grays.items()
+        ]
+        rows.append([captioned(dots, name), *panels, captioned(original, "original")])
+    return np.block(rows)
+
+
+def main(argv: list[str]) -> None:
+    if argv[1:]:
+        raise app.UsageError(f"unexpected argument {argv[1]!r}")
+    print(*images.write_pages(flags.FLAGS.output, [images.Page(draw())]))
+
+
+if __name__ == "__main__":
+    flags.DEFINE_string("output", "docs/images/restoration.png", "Where the picture goes.")
+    app.run(main)

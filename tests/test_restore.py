@@ -1,0 +1,181 @@
+import dataclasses
+import io
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage, signal
+from skimage import data, metrics
+
+import halftone_jax as hj
+from halftone_jax.features.orientations import orient
+from halftone_jax.forensics import restoration
+from halftone_jax.models import restorer
+
+GRAY = np.asarray(Image.fromarray(data.astronaut()).convert("L").resize((256, 256)))
+DOTS = np.asarray(Image.fromarray(GRAY).convert("1").convert("L"))
+METHOD = "floyd_steinberg"
+
+
+def psnr(image, truth=GRAY):
+    return metrics.peak_signal_noise_ratio(truth / 1, np.asarray(image) / 1, data_range=255)
+
+
+def best_blur(dots):
+    return max(psnr(ndimage.gaussian_filter(dots / 1, s)) for s in np.arange(0.4, 2.6, 0.1))
+
+
+def test_the_network_matches_scipys_correlations():
+    random = np.random.default_rng(0)
+    shapes = restorer.initial_weights(jax.random.key(0), width=3, gates=2, depth=2)
+    shapes = restorer.with_feedback(shapes)
+    weights = {name: random.normal(0, 0.3, array.shape) for name, array in shapes.items()}
+    dots, thresholds = random.integers(-127, 128, (2, 16, 18)).astype(np.int8)
+
+    def correlate(features, matrix, size):
+        filters = matrix.reshape(size, size, features.shape[-1], -1).transpose(3, 0, 1, 2)
+        return np.concatenate([signal.correlate(features, f, "valid") for f in filters], -1)
+
+    signs, limits = (
+        np.stack([pixels[y::2, x::2] / 127 for y, x in np.ndindex(2, 2)], -1)
+        for pixels in (dots, thresholds)
+    )
+    state = correlate(signs, weights["dots"], 4) + correlate(limits, weights["thresholds"], 4)
+    state, signs, limits = state + weights["stem_bias"], signs[2:-1, 2:-1], limits[2:-1, 2:-1]
+    for block, kept in enumerate((np.s_[:-1, :-1], np.s_[1:, 1:])):
+        margin = state @ weights[f"guess_head_{block}"] / 2 - limits
+        misses = [abs(signs) * (signs - (slope * margin).clip(-1, 1)) for slope in (3, 10)]
+        state += np.dstack(misses) @ weights[f"feedback_{block}"]
+        signs, limits = signs[kept], limits[kept]
+        both = correlate(state, weights[f"filters_{block}"], 2) + weights[f"bias_{block}"]
+        state = state[kept] + both[..., :2] * both[..., 2:].clip(0) @ weights[f"mix_{block}"]
+    cells = 0.5 + (state @ weights["head"] + weights["head_bias"]) / 4
+    actual = jax.jit(restorer.apply)(weights, dots[None], thresholds[None])[0]
+    assert actual.shape == tuple(np.subtract(dots.shape, 2 * restorer.halo(weights)))
+    for cell, (y, x) in enumerate(np.ndindex(2, 2)):
+        np.testing.assert_allclose(np.asarray(actual)[y::2, x::2], cells[..., cell], atol=1e-4)
+
+
+def test_pillows_dots_beat_the_best_blur_and_knowing_the_method_helps():
+    identified, blind = psnr(hj.restore(DOTS)), psnr(hj.restore(DOTS, "blind"))
+    assert identified > best_blur(DOTS) + 3
+    assert identified > blind > best_blur(DOTS) + 0.5
+
+
+@pytest.mark.parametrize(
+    ("method", "levels", "gain"),
+    [
+        ("jarvis", None, 3),
+        ("bayer_8", None, 2),
+        ("green_noise", None, 2),
+        ("knuth", None, 1),
+        ("multitone_dispersed", None, 1),
+        ("multitone_clustered", None, 1),
+        ("bayer_4", 6, 0.5),
+    ],
+)
+def test_each_family_beats_the_best_blur(method, levels, gain):
+    dots = np.asarray(hj.halftone(GRAY, method, levels))
+    assert psnr(hj.restore(dots)) > best_blur(dots) + gain
+
+
+def test_every_method_has_an_expert():
+    others = {name for name, spec in hj.METHODS.items() if spec.family != "ordered"}
+    assert others <= set(restoration.shipped())
+
+
+def test_tiles_join_without_seams():
+    weights, dots = (
+        restoration.shipped()[METHOD],
+        np.random.default_rng(0).choice([0, 255], (150, 202)),
+    )
+    framed = np.pad(restorer.encode(dots / 255), restorer.halo(weights))
+    whole = np.clip(jax.jit(restorer.apply)(weights, framed[None])[0], 0, 1)
+    np.testing.assert_allclose(hj.restore(dots > 0, METHOD), whole, atol=1e-4)
+
+
+@pytest.mark.parametrize("orientation", ["rotate_90", "flip_top_bottom", "transverse"])
+def test_a_turned_file_gives_the_turned_result(orientation):
+    turned = hj.restore(orient(DOTS[:, :231], orientation))
+    np.testing.assert_array_equal(
+        turned, orient(np.asarray(hj.restore(DOTS[:, :231])), orientation)
+    )
+
+
+def test_a_screen_is_found_at_any_phase_and_also_as_a_spec():
+    screen = hj.Screen(np.random.default_rng(0).permutation(36).reshape(6, 6))
+    for method in ("clustered_8", screen):
+        dots = np.asarray(hj.halftone(GRAY, method))
+        whole, cropped = (np.asarray(hj.restore(d, method)) for d in (dots, dots[2:, 4:]))
+        assert abs(whole[12:, 14:].astype(int) - cropped[10:, 10:]).max() <= 1
+        assert psnr(whole) > psnr(hj.restore(dots, "blind")) + 0.5
+
+
+def test_a_kernel_near_a_named_one_gets_its_expert():
+    near, far = dataclasses.replace(hj.METHODS[METHOD], strength=0.95), hj.Kernel([[0, 1]], 0)
+    np.testing.assert_array_equal(hj.restore(DOTS, near), hj.restore(DOTS, METHOD))
+    np.testing.assert_array_equal(hj.restore(DOTS, far), hj.restore(DOTS, "blind"))
+
+
+def test_enlarged_and_compressed_files_restore_like_the_clean_one():
+    clean = np.asarray(hj.restore(DOTS))
+    enlarged = hj.restore(DOTS.repeat(3, 0).repeat(3, 1))
+    np.testing.assert_array_equal(enlarged, clean.repeat(3, 0).repeat(3, 1))
+    assert hj.restore(DOTS.repeat(3, 0).repeat(3, 1)[1:, 2:]).shape == (767, 766)
+    Image.fromarray(DOTS).save(stream := io.BytesIO(), "JPEG", quality=75)
+    assert abs(np.asarray(hj.restore(np.asarray(Image.open(stream))), int) - clean).mean() < 0.2
+
+
+def test_two_grays_bound_the_result():
+    restored = hj.restore(np.where(DOTS, 200, 40).astype(np.uint8))
+    assert psnr(restored, 40 + np.asarray(hj.restore(DOTS)) / 255 * 160) > 50
+
+
+def test_linear_light_is_encoded_again():
+    dots = hj.halftone(GRAY, METHOD, linear=True)
+    assert psnr(hj.restore(dots, linear=True)) > psnr(hj.restore(dots)) + 8
+
+
+def test_margins_stay_white_and_a_gray_panel_stays_as_it_is():
+    page = np.pad(DOTS, ((0, 0), (200, 200)), constant_values=255)
+    page[:, -64:] = 128
+    restored = np.asarray(hj.restore(page, METHOD))
+    assert restored[:, :190].min() == 255
+    np.testing.assert_array_equal(restored[:, -64:], 128)
+    assert psnr(restored[:, 200:456]) > best_blur(DOTS) + 2
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint16, np.uint32, np.float16, np.float64])
+def test_dtypes_and_batches(dtype):
+    white = np.iinfo(dtype).max if np.issubdtype(dtype, np.integer) else 1
+    batch = (np.stack([DOTS, DOTS[::-1]])[None] / 255 * white).astype(dtype)
+    restored = hj.restore(batch, METHOD)
+    assert isinstance(restored, jax.Array) and restored.shape == batch.shape
+    assert restored.dtype == (np.float32 if dtype in (bool, np.float64) else dtype)
+    expected = np.asarray(hj.restore(DOTS, METHOD)) / 255
+    np.testing.assert_allclose(np.asarray(restored, float)[0, 0] / white, expected, atol=0.003)
+
+
+@pytest.mark.parametrize("shape", [(1, 9), (5, 7), (129, 17)])
+def test_slivers(shape):
+    dots = np.indices(shape).sum(0) % 2 == 0
+    assert abs(np.asarray(hj.restore(dots, "blind")).mean() - 0.5) < 0.15
+
+
+@pytest.mark.parametrize("image", [GRAY, np.full((40, 40), 255, np.uint8), data.page() > 120])
+def test_what_is_no_halftone_is_left_alone(image):
+    with pytest.warns(UserWarning, match="left alone"):
+        np.testing.assert_array_equal(hj.restore(image), image)
+
+
+def test_a_wrong_name_is_refused():
+    with pytest.raises(ValueError, match="did you mean 'jarvis'"):
+        hj.restore(DOTS, "jarviss")
+
+
+def test_opens_experts_of_the_first_release():
+    experts = restorer.load(Path(__file__).parent / "data/restorer_v1.npz")
+    restored = np.asarray(hj.restore(DOTS > 0, experts=experts))
+    np.testing.assert_allclose(restored[40, 100:103], [0.5394, 0.5309, 0.5742], atol=1e-4)

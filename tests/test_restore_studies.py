@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+import halftone_jax as hj
+from experiments import kernel_data, reports, restorer_data
+from experiments.run import run
+from halftone_jax.models import kernel_network, restorer
+
+
+@pytest.fixture
+def study(tmp_path):
+    """Runs a config with more flags, and returns its results and its folder."""
+
+    def run_config(name, flags):
+        config = f"--flagfile=experiments/configs/{name}.cfg"
+        folder = run(
+            [config, f"--output_dir={tmp_path / name}", "--photo_patterns=", *flags.split()]
+        )
+        return reports.read_results(folder / "results.json"), folder
+
+    return run_config
+
+
+def test_a_trained_restorer_learns_and_can_be_studied(study, monkeypatch):
+    lessons = {"blind": restorer_data.Lesson((hj.METHODS["bayer_4"],))}
+    monkeypatch.setattr(restorer_data, "lessons", lambda: lessons)
+    small = "--size=64 --max_photos=6"
+    sizes = "--width=8 --gates=2 --depth=1 --crop=16 --learning_rate=0.03"
+    results, folder = study("restorer", f"{small} {sizes} --first=blind:200")
+    assert results["validation_psnr"]["blind"] > 17  # Flat gray gives 12.
+    assert list(restorer.load(folder / "model.npz")) == ["blind"]
+    results, _ = study("restoration", f"{small} --classes=bayer_4,bayer_2 --model={folder}")
+    assert 17 < results["by_method"]["bayer_4"]["blind"] < 35
+
+
+def test_crops_keep_dots_thresholds_and_photos_aligned():
+    photos = np.random.default_rng(0).integers(0, 256, (3, 64, 64), np.uint8)
+    lesson = restorer_data.Lesson((hj.METHODS["bayer_4"],), None, True, True)
+    examples = restorer_data.make_examples(
+        lesson, photos, 1, halo=4, random=np.random.default_rng(0)
+    )
+    gray, dots, thresholds = restorer_data.random_crops(examples, count=9, side=16, seed=0)(0)
+    margin = gray / 127.5 - 1 - thresholds[:, 4:-4, 4:-4] / 127
+    assert ((margin > 0) == (dots[:, 4:-4, 4:-4] > 0))[abs(margin) > 0.02].all()
+
+
+def test_the_kernel_network_trains_and_its_bars_are_calibrated(study, monkeypatch):
+    for share in ("_WIDE", "_SERPENTINE", "_CLAMPED", "_NOT_A_KERNEL"):  # Each costs a compilation.
+        monkeypatch.setattr(kernel_data, share, 0)
+    flags = "--max_photos=6 --kernels=128 --steps=50 --width=4 --batch_size=16"
+    results, folder = study("kernel_network", flags)
+    assert results["median_worst_error"] < 0.3 and results["widening"] > 0
+    assert kernel_network.load(folder / "model.npz")["say"].shape == (4, 4)
+
+
+def test_random_kernels_are_usable():
+    random = np.random.default_rng(0)
+    for wide in (False, True):
+        taps = np.array([kernel_data.random_taps(random, wide=wide) for _ in range(500)])
+        assert taps.min() >= 0 and 0.2 < taps.sum(1).min() < taps.sum(1).max() <= 1.07
+        assert taps[:, ~kernel_data.TWELVE].any() == wide
+
+
+def test_the_shipped_estimator_recovers_kernels(study):
+    results, _ = study("kernel_recovery", "--max_photos=6")
+    assert results["trials"]["12 taps, any split"]["median_worst_error"] < 0.04
+
+
+def test_quality_ranks_the_textbook_way(study):
+    results, _ = study("quality", "--size=64 --max_photos=6 --classes=random,bayer_4,threshold")
+    assert results["ranking"] == ["bayer_4", "random", "threshold"]
