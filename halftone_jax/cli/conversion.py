@@ -1,6 +1,7 @@
 """IN to OUT, for a file or a folder: where each output goes, and what it must not replace."""
 
 import collections
+import dataclasses
 import functools
 import os
 import unicodedata
@@ -11,6 +12,13 @@ from absl import flags
 
 from halftone_jax.cli import batch, console
 from halftone_jax.images import ImageError, Page, is_image_name, writing
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class RemarkedPage(Page):
+    """A page from a transform, with something to tell the user about it."""
+
+    remark: str = ""
 
 
 def define_flags(flag_values: flags.FlagValues) -> None:
@@ -45,13 +53,23 @@ def convert(
     if not flag_values.overwrite:
         outputs = {source: output for source, output in outputs.items() if not _is_done(output)}
 
-    def encode(source: Path, page: Page) -> bytes:
-        return writing.encode_page(outputs[source], transform(page))
+    def encode(source: Path, page: Page) -> tuple[bytes, str]:
+        page = transform(page)
+        remark = page.remark if isinstance(page, RemarkedPage) else ""
+        return writing.encode_page(outputs[source], page), remark
 
-    def write(source: Path, pages: Iterator[bytes]) -> None:
+    def write(source: Path, results: Iterator[tuple[bytes, str]]) -> None:
+        pages = _with_remarks_printed(source, results)
         writing.write_encoded(outputs[source], pages, functools.partial(check_name, source))
 
     return batch.for_each_file(list(outputs), encode, write, colour=colour)
+
+
+def _with_remarks_printed(source: Path, results: Iterator[tuple[bytes, str]]) -> Iterator[bytes]:
+    for number, (encoded, remark) in enumerate(results, 1):
+        if remark:
+            console.warn(f"{source}, page {number}: {remark}")
+        yield encoded
 
 
 def _plan(source: Path, target_argument: str, extension: str | None) -> dict[Path, Path]:

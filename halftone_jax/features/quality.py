@@ -83,8 +83,9 @@ def _sum_over_tiles(halftone: Array, original: Array) -> Array:
             )
             return jnp.outer(*inside)
 
-        seen = jnp.fft.irfft2(jnp.fft.rfft2(ours - theirs) * _eye_spectra(side), (side, side))
-        error = (ours - theirs)[_HALO:-_HALO, _HALO:-_HALO]
+        error = jnp.where(ours == theirs, 0, ours - theirs)  # Exact, even with fused arithmetic.
+        seen = jnp.fft.irfft2(jnp.fft.rfft2(error) * _eye_spectra(side), (side, side))
+        error = error[_HALO:-_HALO, _HALO:-_HALO]
         blocks = error.reshape(-1, _TONE_BLOCK, _TILE // _TONE_BLOCK, _TONE_BLOCK).sum((1, 3))
         eyes = (seen[:, _HALO:-_HALO, _HALO:-_HALO] ** 2).sum((1, 2), where=within(0))
         ssim = _ssim_map(ours, theirs).sum(where=within(_SSIM_RADIUS))
