@@ -77,3 +77,12 @@ def to_fixed(image: Image) -> jax.Array:
     if pixels.dtype == jnp.uint32:
         return (pixels >> 16).astype(jnp.int32)
     return pixels.astype(jnp.int32) * (WHITE // white_of(pixels.dtype))
+
+
+def to_bytes(image: np.ndarray) -> np.ndarray:
+    """Rounds a NumPy image of any dtype to uint8."""
+    if image.dtype == np.uint8:
+        return image
+    if image.dtype == np.uint16:  # By table, because floats would take twice the memory.
+        return to_bytes(np.arange(WHITE + 1) / WHITE)[image]
+    return np.round(image * np.float32(255 / white_of(image.dtype))).astype(np.uint8)

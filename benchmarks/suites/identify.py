@@ -46,7 +46,7 @@ def _commands(folder: Path) -> Iterator[Comparison]:
     halftone = np.asarray(hj.halftone(picture(1000, 1000), "floyd_steinberg")) > 0
     sizes = {
         "mixed": np.random.default_rng(0).integers(300, 1000, (200, 2)),
-        "same": [(650, 650)] * 200,
+        "same": np.full((200, 2), 650),
     }
     for kind, shapes in sizes.items():
         (folder / kind).mkdir()

@@ -61,7 +61,7 @@ def ramp(random: Random, size: int) -> np.ndarray:
     way = np.cos(angle) * cols + np.sin(angle) * rows
     if random.random() < 0.3:
         way = np.hypot(rows - random.random(), cols - random.random())
-    ends = random.uniform(0, 255, 2) if random.random() < 0.5 else (0, 255)
+    ends = random.uniform(0, 255, 2) if random.random() < 0.5 else np.array([0, 255])
     return np.interp(way, (way.min(), way.max()), ends).round().astype(np.uint8)
 
 
@@ -72,7 +72,7 @@ def flat_tones(random: Random, size: int) -> np.ndarray:
 
 def graphics(random: Random, size: int) -> np.ndarray:
     """Filled and outlined shapes, and lines."""
-    canvas = Image.new("L", (size, size), int(random.choice([255, random.integers(256)])))
+    canvas = Image.new("L", (size, size), int(random.choice([255, int(random.integers(256))])))
     pen = ImageDraw.Draw(canvas)
     for _ in range(random.integers(3, 60)):
         box = np.sort(random.integers(-size // 4, size * 5 // 4, (2, 2)), 0).ravel().tolist()

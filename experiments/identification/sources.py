@@ -108,7 +108,7 @@ class Sources:
                 case 2 | 3:
                     pages.append((picture > random.uniform(70, 190)).view(np.uint8))
                 case _:  # Posterised.
-                    pages.append(_indices(picture, random.integers(3, 17)))
+                    pages.append(_indices(picture, int(random.integers(3, 17))))
         return pages
 
 
@@ -123,7 +123,7 @@ def resample(random: Random, dots: np.ndarray) -> np.ndarray:
     filters = Image.Resampling
     smooth = [filters.BILINEAR, filters.BICUBIC, filters.LANCZOS]
     method = filters(random.choice(smooth + [filters.NEAREST] * bool(zoom % 1)))
-    page = page.resize(tuple(side), method, (0, 0, *(side / zooms)))
+    page = page.resize(tuple(side), method, (0, 0, side[0] / zooms[0], side[1] / zooms[1]))
     if random.random() < 0.5:
         angle = random.uniform(0.3, 3) if random.random() < 0.7 else random.uniform(3, 45)
         page = page.rotate(angle * random.choice([-1, 1]), filters.BILINEAR, fillcolor=255)

@@ -49,7 +49,7 @@ class Outcome:
 
     def accuracy(self) -> metrics.Accuracy:
         groups = np.array([case.group for case in self.cases])
-        scenes = [case.scene for case in self.cases]
+        scenes = np.array([case.scene for case in self.cases])
         return metrics.accuracy(groups, np.where(self.right(), groups, ""), scenes)
 
     def by_group(self) -> dict[str, tuple[int, int]]:

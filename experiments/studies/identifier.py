@@ -51,12 +51,12 @@ class Network(nnx.Module):
 
     def __init__(self, classes: int, width: int, seed: int) -> None:
         random = np.random.default_rng(seed)
-        self.weights = nnx.Dict()
+        self.weights: nnx.Dict = nnx.Dict()
         for name, shape in pattern_network.weight_shapes(classes, width).items():
             deviation = shape[0] ** -0.5 if name.startswith("matrix") else 0
             self.weights[name] = nnx.Param(jnp.asarray(random.normal(0, deviation, shape), "f4"))
 
-    def __call__(self, packed_features: jax.Array) -> jax.Array:
+    def __call__(self, packed_features: jax.Array | np.ndarray) -> jax.Array:
         weights = {name: weight[...] for name, weight in self.weights.items()}
         return pattern_network.logits(weights, packed_features.astype("f4") / FEATURE_STEPS)
 

@@ -72,14 +72,19 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     names = [Path(name).name for name in settings.models]
     tables = [Table("Right answers, % (95% interval)", ["Trial", "Pages", *names], rows)]
     for kind, in_catalog in (("in", True), ("outside", False)):
-        if cases := [c for c in labelled if (c.expected != trials.NOT_KNOWN) == in_catalog]:
-            outcomes[f"labelled_{kind}"] = row = trials.judge(cases, models)
+        if chosen := [c for c in labelled if (c.expected != trials.NOT_KNOWN) == in_catalog]:
+            outcomes[f"labelled_{kind}"] = row = trials.judge(chosen, models)
             counts = [outcome.by_group() for outcome in row]
             lines = [[g, *("{} of {}".format(*count[g]) for count in counts)] for g in counts[0]]
             tables.append(Table(f"Labelled files {kind} the catalog", ["Folder", *names], lines))
     details = {
         trial: [
-            {"accuracy": o.accuracy(), "by_group": o.by_group(), "mistakes": o.mistakes()}
+            {
+                "accuracy": o.accuracy(),
+                "by_group": o.by_group(),
+                "mistakes": o.mistakes(),
+                "confident_mistakes": o.confident_names().count(False),
+            }
             for o in row
         ]
         for trial, row in outcomes.items()

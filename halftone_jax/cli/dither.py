@@ -17,9 +17,9 @@ import jax
 import numpy as np
 from absl import flags
 
+from halftone_jax.arrays import to_bytes
 from halftone_jax.cli import console, conversion
 from halftone_jax.images import Page
-from halftone_jax.images.tones import to_8_bits
 from halftone_jax.methods.catalog import Spec, lookup
 from halftone_jax.methods.diffusion.kernel import Kernel
 from halftone_jax.methods.halftoning import halftone, halftone_any_size
@@ -63,7 +63,7 @@ def _by_channel(render: Callable[[np.ndarray], np.ndarray], page: Page) -> Page:
     """One channel at a time, which shares the gray programs and needs a third of the memory."""
     pixels = page.pixels
     dots = render(pixels) if pixels.ndim == 2 else np.stack([render(gray) for gray in pixels])
-    return Page(to_8_bits(dots), page.dpi)
+    return Page(to_bytes(dots), page.dpi)
 
 
 def _spec(name: str) -> Spec:

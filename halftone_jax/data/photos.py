@@ -141,7 +141,7 @@ def _read_squares(
     first_with: dict[bytes, Entry] = {}
     for path, crops in itertools.groupby(entries, key=lambda entry: entry.path):
         try:
-            gray = _to_bytes(images.read_gray(path))
+            gray = arrays.to_bytes(images.read_gray(path))
         except images.ImageError as error:
             on_skip(str(error))
             continue
@@ -154,12 +154,6 @@ def _read_squares(
                 on_skip(f"{path}: the same picture as {first.name}")
 
 
-def _to_bytes(gray: np.ndarray) -> np.ndarray:
-    if gray.dtype == np.uint8:
-        return gray
-    return np.round(gray * np.float32(255 / arrays.white_of(gray.dtype))).astype(np.uint8)
-
-
 def _square(gray: np.ndarray, entry: Entry, size: int) -> np.ndarray:
     if entry.crop is None:
         return np.ascontiguousarray(gray) if gray.shape == (size, size) else _window(gray, size)
@@ -167,7 +161,7 @@ def _square(gray: np.ndarray, entry: Entry, size: int) -> np.ndarray:
     crop = _window(gray, size, *random.uniform([0.4, 0, 0], 1)) / 255
     # A dozen scenes, one of them a night sky, would not cover the tones. So vary the exposure.
     power = np.log(random.uniform(0.15, 0.85)) / np.log(np.clip(crop.mean(), 0.02, 0.98))
-    return _to_bytes(crop**power)
+    return arrays.to_bytes(crop**power)
 
 
 def _window(

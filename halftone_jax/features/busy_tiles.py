@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Int, UInt8
 from numpy.lib.stride_tricks import sliding_window_view
 
-from halftone_jax.arrays import white_of
+from halftone_jax.arrays import to_bytes
 
 SIDE = 64
 BLOCK = 8
@@ -49,15 +49,8 @@ def busy_tiles(page: np.ndarray) -> Tiles:
     return Tiles(pixels[kept], corners[kept]).spread(MOST_TILES)
 
 
-def to_bytes(pixels: np.ndarray) -> np.ndarray:
-    """Any image dtype as uint8."""
-    if pixels.dtype == np.uint8:
-        return pixels
-    return np.round(pixels * np.float32(255 / white_of(pixels.dtype))).astype(np.uint8)
-
-
 def _edge_counts(tiles: np.ndarray) -> np.ndarray:
     """How often neighbours differ by more than a JPEG's ripple, on every third row and column."""
     ripple = (int(tiles.max()) - int(tiles.min())) // 20
     pairs = (tiles[:, ::3, 1:], tiles[:, ::3, :-1]), (tiles[:, 1::3], tiles[:, :-1:3])
-    return sum((np.maximum(*pair) - np.minimum(*pair) > ripple).sum((1, 2)) for pair in pairs)
+    return np.add(*((np.maximum(*pair) - np.minimum(*pair) > ripple).sum((1, 2)) for pair in pairs))

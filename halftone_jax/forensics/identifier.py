@@ -59,9 +59,12 @@ def network_input(dots: Tiles) -> np.ndarray:
 
 def save(path: files.PathLike, model: Identifier) -> None:
     """Writes the model with all that it needs, so that it does not depend on the catalog."""
-    arrays = {f"weights/{name}": np.float16(array) for name, array in model.weights.items()}
-    arrays |= {f"screens/{name}": np.float32(tile) for name, tile in model.screens.tiles.items()}
-    arrays |= {f"signatures/{name}": np.float16(s) for name, s in model.signatures.items()}
+    arrays: dict[str, np.ndarray]
+    arrays = {f"weights/{name}": array.astype(np.float16) for name, array in model.weights.items()}
+    arrays |= {
+        f"screens/{name}": tile.astype(np.float32) for name, tile in model.screens.tiles.items()
+    }
+    arrays |= {f"signatures/{name}": s.astype(np.float16) for name, s in model.signatures.items()}
     metadata = {"methods": dict(model.methods), "screen_priors": dict(model.screens.priors)}
     storage.save(path, kind=KIND, version=_VERSION, metadata=metadata, arrays=arrays)
 

@@ -11,8 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from halftone_jax.arrays import white_of
-from halftone_jax.features.busy_tiles import to_bytes
+from halftone_jax.arrays import to_bytes, white_of
 from halftone_jax.features.orientations import to_upright
 from halftone_jax.forensics.dots import Grid
 from halftone_jax.methods.tones import Tones

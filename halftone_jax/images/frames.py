@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image, ImageFile, PpmImagePlugin, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 
+from halftone_jax.arrays import to_bytes
 from halftone_jax.images.page import Refusal
-from halftone_jax.images.tones import to_8_bits, to_16_bits
+from halftone_jax.images.tones import to_16_bits
 
 MAX_PIXELS = 400_000_000
 TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
@@ -112,7 +113,7 @@ def _rescaled(header: Image.Image, file: BinaryIO, dtype: np.dtype, white: int) 
     """Reads 12-bit and 48-bit scans by rows, where Pillow would loop over pixels in Python."""
     table = to_16_bits(np.arange(1 << 8 * dtype.itemsize), white)
     if header.mode != "I":
-        table = to_8_bits(table)
+        table = to_bytes(table)
     image = Image.new("I;16" if header.mode == "I" else header.mode, header.size)
     row_bytes = header.width * len(header.getbands()) * dtype.itemsize
     for top in range(header.height):

@@ -38,13 +38,6 @@ def to_16_bits(samples: np.ndarray, white: float) -> np.ndarray:
     return np.rint(np.clip(samples * (WHITE / white), 0, WHITE)).astype(np.uint16)
 
 
-def to_8_bits(pixels: np.ndarray) -> np.ndarray:
-    """Rounds 16-bit pixels, and passes 8-bit ones through."""
-    if pixels.dtype == np.uint8:
-        return pixels
-    return np.rint(np.arange(WHITE + 1) / 257).astype(np.uint8)[pixels]
-
-
 def _by_bands(
     image: Image.Image,
     convert: Callable[[Image.Image], np.ndarray],

@@ -1,6 +1,11 @@
 """Arrays to Matplotlib figures. Nothing here opens a window or touches pyplot's state."""
 
-from halftone_jax.plots.classification import accuracy_curves, accuracy_dots, confusion_matrix, embedding
+from halftone_jax.plots.classification import (
+    accuracy_curves,
+    accuracy_dots,
+    confusion_matrix,
+    embedding,
+)
 from halftone_jax.plots.learning import class_rates, learning_curves, rival_curves
 from halftone_jax.plots.matrices import pair_matrices
 from halftone_jax.plots.patches import activations, chosen_patches, halftones, spectra

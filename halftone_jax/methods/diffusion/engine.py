@@ -16,6 +16,8 @@ from halftone_jax.methods.tones import Tones
 
 CPU_LANES = 64
 """Images in one row scan: enough to fill the vector units, few enough to stay in the cache."""
+NARROW = 384
+"""Up to this width, a wavefront has too few rows under way to beat a full row scan."""
 
 
 def diffuse_fixed(
@@ -30,7 +32,8 @@ def diffuse_fixed(
 ) -> jax.Array:
     """The gray index of each pixel of [n, height, width], given shares [n, taps]."""
     quantizer = Quantizer.of(tones, bounds)
-    if serpentine or not wavefront.suits(taps, *gray.shape[1:]):
+    crowd = len(gray) >= CPU_LANES and gray.shape[2] <= NARROW and jax.default_backend() == "cpu"
+    if serpentine or crowd or not wavefront.suits(taps, *gray.shape[1:]):
         return _by_rows(
             gray, shares, lambda s: FixedWeighting(s.T), size, quantizer, taps, serpentine
         )

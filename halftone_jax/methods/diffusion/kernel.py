@@ -1,6 +1,7 @@
 """The specs of error diffusion: fixed kernels, and kernels that vary with the gray."""
 
 import dataclasses
+import functools
 from typing import Any, ClassVar
 
 import jax
@@ -65,7 +66,7 @@ class Kernel:
         object.__setattr__(self, "divisor", divisor)
         object.__setattr__(self, "strength", float(self.strength))
 
-    @property
+    @functools.cached_property
     def _is_traced(self) -> bool:
         numbers = jax.tree.leaves((self.weights, self.divisor, self.strength))
         return any(isinstance(number, jax.core.Tracer) for number in numbers)

@@ -14,6 +14,7 @@ need the last lanes' errors from the previous round, which a delay line copies i
 """
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -101,7 +102,7 @@ def _scan(
         def run_pixel(k: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
             ring, delay_line, values = state
             now = time * BLOCK + k
-            received = sum(
+            received: Any = sum(
                 share * read_row(ring, now - BLOCK * down - ahead & ring_mask, front - down, lanes)
                 for share, (down, ahead) in zip(shares, taps, strict=True)
             )

@@ -1,0 +1,67 @@
+"""Runs the examples of the README and the manual, and follows their links."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from skimage import data
+
+from experiments import run
+from halftone_jax.cli.main import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def commands(page, start):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [shlex.split(line.removeprefix(start), True) for line in lines if line.startswith(start)]
+
+
+@pytest.fixture
+def readers_folder(tmp_path, monkeypatch):
+    """Holds the files that the examples speak of."""
+    monkeypatch.chdir(tmp_path)
+    photo = Image.fromarray(data.astronaut()[:256, 128:384])
+    photo.save("photo.jpg")
+    for name in "dots.png", "dots.pbm", "scan.tif", "scans/a.png", "fax/b.tif", "archive/c.png":
+        Path(name).parent.mkdir(exist_ok=True)
+        photo.convert("1").save(name)
+    Path("runs/NAME").mkdir(parents=True)
+    model = (ROOT / "tests/data/pair_classifier_v1.npz").read_bytes()
+    Path("runs/NAME/model.npz").write_bytes(model)
+
+
+@PAGES
+def test_examples_run(page, readers_folder):
+    names = {"__name__": __name__}
+    for code in blocks(page, "python"):
+        exec(code, names)
+    for words in commands(page, "halftone-jax "):
+        assert main(words) == 0, words
+
+
+@PAGES
+def test_experiment_commands_are_accepted(page, monkeypatch):
+    """The studies' own tests run them, at a tiny size."""
+    monkeypatch.chdir(ROOT)
+    for words in commands(page, "python -m experiments.run "):
+        assert run.run([*words, "--help"]) is None
+
+
+@PAGES
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
