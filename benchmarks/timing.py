@@ -19,10 +19,10 @@ class Comparison:
 
     def __str__(self) -> str:
         peers = "; ".join(
-            f"{name} {_duration(seconds)} ({seconds / self.ours:.1f}x)"
+            f"{name} {duration(seconds)} ({seconds / self.ours:.1f}x)"
             for name, seconds in self.peers.items()
         )
-        return f"| {self.work} | {_duration(self.first_call)} | {_duration(self.ours)} | {peers} |"
+        return f"| {self.work} | {duration(self.first_call)} | {duration(self.ours)} | {peers} |"
 
 
 HEADER = "| Work | First call | Ours | Peers (their time over ours) |\n|---|---|---|---|"
@@ -37,22 +37,22 @@ def compare(
 ) -> Comparison:
     """Alternates between the contenders, so that a slow spell of the machine hits them all."""
     contenders = [ours, *peers.values()]
-    first = [_seconds(run) for run in contenders]
+    first = [seconds_of(run) for run in contenders]
     best = [math.inf] * len(contenders)
     for _ in range(rounds):
         for index, run in enumerate(contenders):
             spent = 0.0
             while spent < 0.02:  # Short jobs get more tries.
-                seconds = _seconds(run)
+                seconds = seconds_of(run)
                 best[index], spent = min(best[index], seconds), spent + seconds
     return Comparison(work, first[0], best[0], dict(zip(peers, best[1:], strict=True)))
 
 
-def _seconds(run: Callable[[], object]) -> float:
+def seconds_of(run: Callable[[], object]) -> float:
     start = time.perf_counter()
     jax.block_until_ready(run())
     return time.perf_counter() - start
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
