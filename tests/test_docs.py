@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -35,9 +36,9 @@ def readers_folder(tmp_path, monkeypatch):
     for name in "dots.png", "dots.pbm", "scan.tif", "scans/a.png", "fax/b.tif", "archive/c.png":
         Path(name).parent.mkdir(exist_ok=True)
         photo.convert("1").save(name)
-    Path("runs/NAME").mkdir(parents=True)
-    model = (ROOT / "tests/data/pair_classifier_v1.npz").read_bytes()
-    Path("runs/NAME/model.npz").write_bytes(model)
+    for name, kind in ("NAME", "pair_classifier"), ("quick", "patch_classifier"):
+        Path("runs", name).mkdir(parents=True)
+        shutil.copy(ROOT / f"tests/data/{kind}_v1.npz", f"runs/{name}/model.npz")
 
 
 @PAGES
