@@ -1,6 +1,8 @@
 """The package's shape: which way imports point, and what `import halftone_jax` offers and costs."""
 
 import ast
+import configparser
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -45,3 +47,32 @@ def test_dither_and_identify_import_no_library_that_they_do_not_need():
     code = "import sys, halftone_jax.cli.dither, halftone_jax.cli.identify; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=PACKAGE.parent)
     assert not {"flax", "optax", "orbax", "matplotlib", "skimage", "scipy"} & set(loaded.split())
+
+
+def setup_value(section, key):
+    setup = configparser.ConfigParser()
+    setup.read(PACKAGE.parent / "setup.cfg")
+    return setup[section][key]
+
+
+def test_a_wheel_would_hold_every_table_and_weight():
+    patterns = setup_value("options.package_data", "*").split(", ")
+    packages = [path.parent for path in PACKAGE.rglob("__init__.py")]
+    packed = {
+        path for folder in packages for glob in ("*.py", *patterns) for path in folder.glob(glob)
+    }
+    present = {path for path in PACKAGE.rglob("*.*") if "__pycache__" not in path.parts}
+    assert present == packed
+
+
+def test_ctrl_c_during_the_imports_prints_nothing():
+    module, function = setup_value("options.entry_points", "console_scripts").split()[-1].split(":")
+    code = f"""
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(lambda event, a: event == "import" and a[0] == "absl" and signal.raise_signal(2))
+from {module} import {function}
+{function}()
+"""
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=PACKAGE.parent)
+    assert (ended.returncode, ended.stderr) == (-signal.SIGINT, b"")

@@ -37,7 +37,7 @@ _USAGE_STATUS = 2
 
 
 def run() -> NoReturn:
-    """The installed entry point: `main`, and everything that concerns the whole process."""
+    """`main`, and everything that concerns the whole process."""
     for number in signal.Signals:
         ends_us = number.name in ("SIGINT", "SIGTERM", "SIGHUP")
         if ends_us and signal.getsignal(number) is not signal.SIG_IGN:
