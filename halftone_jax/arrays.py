@@ -1,5 +1,7 @@
 """What counts as an image array, and conversions between its ranges."""
 
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -24,6 +26,8 @@ def as_image(image: ArrayLike, *, check_range: bool = True) -> Image:
         ValueError: For a wrong shape or range.
         TypeError: For a dtype whose white is not defined.
     """
+    if isinstance(image, str | os.PathLike):
+        raise TypeError(f"expected pixels, got the path {image}. images.read_gray reads a file")
     array = image if isinstance(image, jax.Array) else np.asarray(image)
     if array.ndim < 2 or 0 in array.shape[-2:]:
         raise ValueError(f"an image needs the shape [..., height, width], got {array.shape}")

@@ -51,7 +51,7 @@ def identify(halftone: ArrayLike, model: Model | None = None) -> Any:
 
 def identify_channels(channels: np.ndarray, model: Model | None = None) -> Identification:
     """One answer for a gray page or the channels [3, height, width] of a colour one."""
-    answers = identify(channels.reshape(-1, *channels.shape[-2:]), model)
+    answers = [identify(page, model) for page in channels.reshape(-1, *channels.shape[-2:])]
     # A channel may be flat, as in red dots on black, or too faint to tell.
     halftones = [answer for answer in answers if answer.verdict != "not_halftone"]
     if any(answer.family for answer in halftones) or 2 * len(halftones) > len(answers):
