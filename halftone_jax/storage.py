@@ -1,16 +1,19 @@
 """Versioned .npz files: named arrays and one JSON header, with no pickle."""
 
+import contextlib
 import json
-import zipfile
-import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from jax.typing import ArrayLike
 
 from halftone_jax import files
+
+T = TypeVar("T")
+Arrays = dict[str, np.ndarray]
+Shapes = Mapping[str, tuple[int, ...]]
 
 MODEL_FILE = "model.npz"
 """What a trained model is called inside the folder of the run that made it."""
@@ -28,7 +31,7 @@ class Stored(NamedTuple):
     kind: str
     version: int
     metadata: dict[str, Any]
-    arrays: dict[str, np.ndarray]
+    arrays: Arrays
 
 
 def save(
@@ -75,6 +78,38 @@ def load(path: files.PathLike, *, kind: str, version: int) -> Stored:
     return stored
 
 
+def load_as(
+    build: Callable[[dict[str, Any], Arrays], T], path: files.PathLike, *, kind: str, version: int
+) -> T:
+    """`load` for a model, which `build` makes of the metadata and the arrays.
+
+    `build` may take the contents on trust: whatever it trips over is reported as damage.
+    """
+    _, _, metadata, arrays = load(path, kind=kind, version=version)
+    try:
+        for name, array in arrays.items():
+            if array.dtype.kind not in "iuf" or not array.size or not np.isfinite(array).all():
+                raise ValueError(f"{name} must hold finite numbers")
+        return build(metadata, arrays)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise StorageError(f"{path} is damaged: {cause}") from error
+
+
+def check_shapes(arrays: Mapping[str, ArrayLike], shapes: Shapes) -> None:
+    """For a `build`: refuses any arrays but these, which would fail only once they were used."""
+    for name in (*shapes, *arrays):
+        if np.shape(arrays[name]) != shapes.get(name):
+            raise ValueError(f"{name} does not fit its model")
+
+
+def check_types(values: Iterable[object], *types: type) -> None:
+    """For a `build`: refuses metadata of any other type."""
+    for value in values:
+        if type(value) not in types:
+            raise TypeError(f"{value!r} is no {types[0].__name__}")
+
+
 def model_path(path: files.PathLike) -> Path:
     """A model's file, given that or the folder of its run."""
     return Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
@@ -85,13 +120,21 @@ def kind_of(path: files.PathLike) -> str:
     return _read(path, with_arrays=False).kind
 
 
+@contextlib.contextmanager
+def reading(path: files.PathLike) -> Iterator[None]:
+    """Reports any failure inside as damage: zipfile, NumPy and Orbax raise a dozen kinds."""
+    try:
+        yield
+    except MemoryError as error:
+        raise StorageError(f"{path} is damaged, or too large for the memory") from error
+    except Exception as error:
+        raise StorageError(f"{path} is damaged, or was not saved by halftone-jax") from error
+
+
 def _read(path: files.PathLike, *, with_arrays: bool) -> Stored:
-    with open(path, "rb") as stream:
-        try:
-            archive = np.lib.npyio.NpzFile(stream, allow_pickle=False)
-            header = json.loads(archive[_HEADER].tobytes())
-            names = [name for name in archive.files if with_arrays and name != _HEADER]
-            arrays = {name: archive[name] for name in names}
-            return Stored(header["kind"], int(header["version"]), header["metadata"], arrays)
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
-            raise StorageError(f"{path} is damaged, or was not saved by halftone-jax") from error
+    with open(path, "rb") as stream, reading(path):
+        archive = np.lib.npyio.NpzFile(stream, allow_pickle=False)
+        header = json.loads(archive[_HEADER].tobytes())
+        names = [name for name in archive.files if with_arrays and name != _HEADER]
+        arrays = {name: np.asarray(archive[name]) for name in names}
+        return Stored(header["kind"], int(header["version"]), {**header["metadata"]}, arrays)

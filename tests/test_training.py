@@ -84,6 +84,16 @@ def test_a_stored_checkpoint_resumes_only_with_its_settings_and_version(tmp_path
     np.testing.assert_allclose(resumed.kernel[...], unbroken.kernel[...], rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "name", ["_CHECKPOINT_METADATA", "state/_METADATA", "state/manifest.ocdbt"]
+)
+def test_a_damaged_checkpoint_is_named(tmp_path, name):
+    folder = shutil.copytree(STORED, tmp_path / "checkpoints")
+    (folder / "2" / name).write_bytes((STORED / "2" / name).read_bytes()[:50])
+    with pytest.raises(ValueError, match="checkpoints is damaged"):
+        next(train(line(), folder))
+
+
 def test_a_diverged_run_stops_before_it_is_saved(tmp_path):
     with pytest.raises(ValueError, match="Lower the learning rate"):
         next(train(line(), tmp_path, rate=1e30))

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Mapping
 from importlib import resources
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -71,7 +72,10 @@ def save(path: files.PathLike, model: Identifier) -> None:
 
 def load(path: files.PathLike) -> Identifier:
     """Reads what `save` wrote, such as the model.npz of an identifier run."""
-    _, _, metadata, arrays = storage.load(path, kind=KIND, version=_VERSION)
+    return storage.load_as(_build, path, kind=KIND, version=_VERSION)
+
+
+def _build(metadata: dict[str, Any], arrays: storage.Arrays) -> Identifier:
     weights, tiles, signatures = (
         {
             name.removeprefix(prefix): array.astype(np.float32)
@@ -80,8 +84,17 @@ def load(path: files.PathLike) -> Identifier:
         }
         for prefix in ("weights/", "screens/", "signatures/")
     )
-    screens = ScreenSet(tiles, metadata["screen_priors"])
-    return Identifier(metadata["methods"], weights, screens, signatures)
+    priors = {name: float(prior) for name, prior in metadata["screen_priors"].items()}
+    model = Identifier(metadata["methods"], weights, ScreenSet(tiles, priors), signatures)
+    storage.check_types(model.methods.values(), str)
+    width = len(weights["bias_0"])
+    storage.check_shapes(weights, pattern_network.weight_shapes(len(model.classes), width))
+    storage.check_shapes(tiles, {name: np.atleast_2d(tiles[name]).shape[:2] for name in priors})
+    squares = {name: (len(s), s.shape[-1], s.shape[-1]) for name, s in signatures.items()}
+    storage.check_shapes(signatures, squares)
+    if not all(0 < prior < np.inf for prior in priors.values()):
+        raise ValueError("a screen's prior must be above 0")
+    return model
 
 
 @functools.cache

@@ -181,5 +181,7 @@ def _plan(known: _Knowledge, experts: Experts) -> Plan:
     if len(grays) == 2 and name in experts:
         return plan(experts[name], orientation=known.orientation)
     levels = [count for count, expert in restorer.BLIND_LEVELS.items() if expert in experts]
+    if not levels:
+        raise ValueError(f"the model has no expert for this page, and no {BLIND} one")
     nearest = min(levels, key=lambda count: abs(np.log((count - 1) / (len(grays) - 1))))
     return plan(experts[restorer.BLIND_LEVELS[nearest]])

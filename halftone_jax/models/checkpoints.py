@@ -10,7 +10,7 @@ import jax
 from jaxtyping import PyTree
 from orbax.checkpoint import v1 as ocp
 
-from halftone_jax import files
+from halftone_jax import files, storage
 
 VERSION = 1
 
@@ -42,10 +42,12 @@ class Checkpoints:
         with self._open() as checkpointer:
             if checkpointer.latest is None:
                 return []
-            notes: Any = checkpointer.metadata().custom_metadata or {}
-        if notes.get("version") != VERSION:
+            with storage.reading(self.folder):
+                notes: Any = checkpointer.metadata().custom_metadata
+                version = notes["version"]
+        if version != VERSION:
             raise ValueError(
-                f"{self.folder} holds a checkpoint of version {notes.get('version')}, and this "
+                f"{self.folder} holds a checkpoint of version {version}, and this "
                 f"release reads version {VERSION}. Upgrade halftone-jax, or choose another folder"
             )
         theirs, ours = notes["settings"], self._as_stored()
@@ -66,7 +68,7 @@ class Checkpoints:
             lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=array.sharding),
             like,
         )
-        with self._open() as checkpointer:
+        with self._open() as checkpointer, storage.reading(self.folder):
             return checkpointer.load(None, target)
 
     def _open(self) -> ocp.training.Checkpointer:

@@ -42,19 +42,13 @@ class Output(NamedTuple):
 
 def initial_weights(key: jax.Array, *, width: int) -> dict[str, Array]:
     """Random weights, with `width` channels for each band."""
-    shapes = {"input": (FEATURES, width), "say": (width, width), "summary": (width, 4 * width)}
-    for block in range(_DEPTH):
-        shapes[f"own_{block}"] = shapes[f"context_{block}"] = (width, 2 * width)
-        shapes[f"mix_{block}"] = (width, width)
-    shapes |= {"hidden": (4 * width, 4 * width), "head": (4 * width, 2 * TAPS + 1)}
+    shapes, biases = _shapes(width)
     weights = {
         name: jax.random.normal(one, shape) * (0.1 if name == "head" else 0.7) / shape[0] ** 0.5
         for (name, shape), one in zip(
             shapes.items(), jax.random.split(key, len(shapes)), strict=True
         )
     }
-    biases = {f"band_bias_{block}": (1, BANDS, 2 * width) for block in range(_DEPTH)}
-    biases |= {"band_bias": (1, BANDS, width), "head_bias": (2 * TAPS + 1,)}  # type: ignore[dict-item]
     return weights | {name: jnp.zeros(shape) for name, shape in biases.items()}
 
 
@@ -101,4 +95,21 @@ def save(path: files.PathLike, weights: Weights) -> None:
 
 
 def load(path: files.PathLike) -> Weights:
-    return storage.load(path, kind=KIND, version=VERSION).arrays
+    return storage.load_as(_build, path, kind=KIND, version=VERSION)
+
+
+def _build(_: object, weights: storage.Arrays) -> Weights:
+    matrices, biases = _shapes(width=len(weights["say"]))
+    storage.check_shapes(weights, {**matrices, **biases})
+    return weights
+
+
+def _shapes(width: int) -> tuple[storage.Shapes, storage.Shapes]:
+    """Of the matrices, and of the biases."""
+    shapes = {"input": (FEATURES, width), "say": (width, width), "summary": (width, 4 * width)}
+    for block in range(_DEPTH):
+        shapes[f"own_{block}"] = shapes[f"context_{block}"] = (width, 2 * width)
+        shapes[f"mix_{block}"] = (width, width)
+    shapes |= {"hidden": (4 * width, 4 * width), "head": (4 * width, 2 * TAPS + 1)}
+    biases = {f"band_bias_{block}": (1, BANDS, 2 * width) for block in range(_DEPTH)}
+    return shapes, {**biases, "band_bias": (1, BANDS, width), "head_bias": (2 * TAPS + 1,)}

@@ -42,6 +42,14 @@ def save(path: files.PathLike, classifier: PairClassifier) -> None:
 
 def load(path: files.PathLike) -> PairClassifier:
     """Reads what `save` wrote, such as the model.npz of an SRKDA run."""
-    _, _, metadata, arrays = storage.load(path, kind=KIND, version=_VERSION)
-    features = PairFeatures(**metadata["features"])
-    return PairClassifier(tuple(metadata["classes"]), features, srkda.from_arrays(arrays))
+    return storage.load_as(_build, path, kind=KIND, version=_VERSION)
+
+
+def _build(metadata: dict[str, Any], arrays: storage.Arrays) -> PairClassifier:
+    classes, features = tuple(metadata["classes"]), PairFeatures(**metadata["features"])
+    storage.check_types(classes, str)
+    storage.check_types((features.radius, features.block), int, type(None))
+    model = srkda.from_arrays(arrays)
+    if len(classes) != len(model.labels):
+        raise ValueError(f"the model has {len(model.labels)} classes, but {len(classes)} are named")
+    return PairClassifier(classes, features, model)

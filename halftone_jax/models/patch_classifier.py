@@ -121,13 +121,19 @@ def save(path: files.PathLike, classifier: PatchClassifier) -> None:
 
 def load(path: files.PathLike) -> PatchClassifier:
     """Reads what `save` wrote, such as the model.npz of a CNN run."""
-    _, _, metadata, stored = storage.load(path, kind=KIND, version=_VERSION)
+    return storage.load_as(_build, path, kind=KIND, version=_VERSION)
+
+
+def _build(metadata: dict[str, Any], stored: storage.Arrays) -> PatchClassifier:
     model = nnx.eval_shape(lambda: CNN(**metadata["network"], rngs=nnx.Rngs(0)))
+    storage.check_shapes(stored, {name: weight.shape for name, weight in _weights(model).items()})
     for name, weight in _weights(model).items():
-        if name not in stored or stored[name].shape != weight.shape:
-            raise storage.StorageError(f"{path} is damaged: {name} does not fit its network")
-        weight.set_value(jax.device_put(stored[name]))
-    return PatchClassifier(tuple(metadata["classes"]), model, **metadata["patches"])
+        weight.set_value(jax.device_put(stored[name].astype(weight.dtype)))
+    classifier = PatchClassifier(tuple(metadata["classes"]), model, **metadata["patches"])
+    storage.check_types(classifier.classes, str)
+    storage.check_types([classifier.threshold], float, int)
+    storage.check_types([classifier.floor], int)
+    return classifier
 
 
 def _weights(model: CNN) -> dict[str, nnx.Param]:

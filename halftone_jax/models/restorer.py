@@ -12,6 +12,7 @@ first checks its guess against them, which unrolls an iteration toward a consist
 import itertools
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -50,23 +51,17 @@ def tiled(tile: np.ndarray, corner: tuple[int, int], shape: tuple[int, ...]) -> 
 def initial_weights(key: jax.Array, *, width: int, gates: int, depth: int) -> dict[str, Array]:
     """Random weights for `depth` blocks of `gates` gated filters, on `width` channels."""
     keys = iter(jax.random.split(key, 2 * depth + 2))
-
-    def matrix(inputs: int, outputs: int, gain: float = 1) -> Array:
-        return jax.random.normal(next(keys), (inputs, outputs)) * gain / inputs**0.5
-
-    window = (_STEM * CELL) ** 2
-    weights = {
-        "dots": matrix(window, width),
-        "thresholds": jnp.zeros((window, width)),
-        "stem_bias": jnp.zeros(width),
-        "head": matrix(width, CELL**2, 0.05),
-        "head_bias": jnp.zeros(CELL**2),
+    gains = {"dots": 1, "head": 0.05} | {
+        f"{name}_{block}": gain
+        for block in range(depth)
+        for name, gain in (("filters", 1), ("mix", 0.3))
     }
-    for block in range(depth):
-        weights[f"filters_{block}"] = matrix(4 * width, 2 * gates)
-        weights[f"bias_{block}"] = jnp.zeros(2 * gates)
-        weights[f"mix_{block}"] = matrix(gates, width, 0.3)
-    return weights
+    return {
+        name: jax.random.normal(next(keys), shape) * gains[name] / shape[0] ** 0.5
+        if name in gains
+        else jnp.zeros(shape)
+        for name, shape in _shapes(width, gates, depth, feedback=False).items()
+    }
 
 
 def with_feedback(weights: Weights) -> Weights:
@@ -120,11 +115,39 @@ def save(path: files.PathLike, experts: Mapping[str, Weights]) -> None:
 
 def load(path: files.PathLike) -> dict[str, Weights]:
     """The experts of a file from `save`."""
-    stored = storage.load(path, kind=KIND, version=VERSION)
-    return {
-        expert: _unpacked(stored.arrays[expert].astype(np.float32), shapes)
-        for expert, shapes in stored.metadata["shapes"].items()
+    return storage.load_as(_build, path, kind=KIND, version=VERSION)
+
+
+def _build(metadata: dict[str, Any], vectors: storage.Arrays) -> dict[str, Weights]:
+    experts = {}
+    for expert, shapes in metadata["shapes"].items():
+        if vectors[expert].ndim != 1:
+            raise ValueError(f"{expert} is no vector")
+        weights = _unpacked(vectors[expert].astype(np.float32), shapes)
+        gates, width = weights["mix_0"].shape
+        feedback = "feedback_0" in weights
+        storage.check_shapes(weights, _shapes(width, gates, _depth(weights), feedback=feedback))
+        experts[expert] = weights
+    return experts
+
+
+def _shapes(width: int, gates: int, depth: int, *, feedback: bool) -> storage.Shapes:
+    window = (_STEM * CELL) ** 2
+    shapes: dict[str, tuple[int, ...]] = {
+        "dots": (window, width),
+        "thresholds": (window, width),
+        "stem_bias": (width,),
+        "head": (width, CELL**2),
+        "head_bias": (CELL**2,),
     }
+    for block in range(depth):
+        shapes[f"filters_{block}"] = 4 * width, 2 * gates
+        shapes[f"bias_{block}"] = (2 * gates,)
+        shapes[f"mix_{block}"] = gates, width
+        if feedback:
+            shapes[f"guess_head_{block}"] = width, CELL**2
+            shapes[f"feedback_{block}"] = len(_SLOPES) * CELL**2, width
+    return shapes
 
 
 def _unpacked(vector: np.ndarray, shapes: Mapping[str, list[int]]) -> Weights:

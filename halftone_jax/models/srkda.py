@@ -146,7 +146,7 @@ def save(path: files.PathLike, model: Model) -> None:
 
 def load(path: files.PathLike) -> Model:
     """Reads what `save` wrote."""
-    return from_arrays(storage.load(path, kind=_KIND, version=_VERSION).arrays)
+    return storage.load_as(lambda _, a: from_arrays(a), path, kind=_KIND, version=_VERSION)
 
 
 def to_arrays(model: Model) -> dict[str, np.ndarray]:
@@ -156,6 +156,21 @@ def to_arrays(model: Model) -> dict[str, np.ndarray]:
 
 def from_arrays(arrays: dict[str, np.ndarray]) -> Model:
     """The inverse of `to_arrays`."""
+    width, classes = len(arrays["mean"]), len(arrays["labels"])
+    bases = len(arrays["landmarks"]) if "landmarks" in arrays else width + 1
+    shapes: dict[str, tuple[int, ...]] = {
+        "mean": (width,),
+        "scale": (width,),
+        **({"landmarks": (bases, width)} if "landmarks" in arrays else {}),
+        "weights": (bases, classes - 1),
+        "centroids": (classes, classes - 1),
+        "labels": (classes,),
+        "gamma": (),
+        "ridge": (),
+    }
+    storage.check_shapes(arrays, shapes)
+    if not (arrays["scale"] > 0).all() or arrays["gamma"] <= 0:
+        raise ValueError("scale and gamma must be above 0")
     fields: dict = {
         name: jnp.asarray(value) if value.ndim else float(value) for name, value in arrays.items()
     }
