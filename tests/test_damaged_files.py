@@ -75,7 +75,7 @@ def wrong_arrays(arrays):
     for name, array in arrays.items():
         yield name, {other: arrays[other] for other in arrays if other != name}
         empty, text, nan = np.zeros(0), np.full(array.shape, "x"), np.full(array.shape, np.nan)
-        for wrong in array[..., None], np.append(array, 1), empty, text, nan:
+        for wrong in array[..., None], np.resize(array, array.size + 1), empty, text, nan:
             yield name, {**arrays, name: wrong}
 
 
