@@ -179,3 +179,17 @@ def test_opens_experts_of_the_first_release():
     experts = restorer.load(Path(__file__).parent / "data/restorer_v1.npz")
     restored = np.asarray(hj.restore(DOTS > 0, experts=experts))
     np.testing.assert_allclose(restored[40, 100:103], [0.5394, 0.5309, 0.5742], atol=1e-4)
+
+
+@pytest.mark.parametrize("case", ["rims", "margin", "three even grays"])
+def test_a_third_gray_does_not_spoil_a_blind_restoration(case):
+    photo = data.camera()[::4, ::4].copy()
+    method, levels = {"rims": ("multitone_clustered", 3), "margin": ("jarvis", 2)}.get(
+        case, ("jarvis", 3)
+    )
+    dots = np.array(hj.halftone(photo, method, levels))
+    if case == "margin":
+        dots[:8] = photo[:8] = 128
+    blurred = ndimage.gaussian_filter(dots.astype(float), 1)
+    restored = np.asarray(hj.restore(dots, "blind"), float)
+    assert np.mean((restored - photo) ** 2) < np.mean((blurred - photo) ** 2)

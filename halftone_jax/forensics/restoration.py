@@ -105,7 +105,7 @@ def restore_page(
         NotRestorable: If it is no halftone.
     """
     known = _identified(page) if method is None else _told(page, method)
-    plan = _plan(known, shipped() if experts is None else experts)
+    plan = _plan(page, known, shipped() if experts is None else experts)
     return run_plan(page, plan, _gray_dtype(page), linear=linear)
 
 
@@ -168,7 +168,7 @@ def _alone(screen: Screen) -> ScreenSet:
     return ScreenSet({"": screen.tile}, {"": 1.0})
 
 
-def _plan(known: _Knowledge, experts: Experts) -> Plan:
+def _plan(page: np.ndarray, known: _Knowledge, experts: Experts) -> Plan:
     """Picks the most specific expert that there is."""
     grays, name = known.grid.grays, known.method or ""
     plan = functools.partial(Plan, grid=known.grid, span=(grays[0], grays[-1]))
@@ -183,5 +183,19 @@ def _plan(known: _Knowledge, experts: Experts) -> Plan:
     levels = [count for count, expert in restorer.BLIND_LEVELS.items() if expert in experts]
     if not levels:
         raise ValueError(f"the model has no expert for this page, and no {BLIND} one")
-    nearest = min(levels, key=lambda count: abs(np.log((count - 1) / (len(grays) - 1))))
+    step = _usual_step(page, known.grid)
+    nearest = min(levels, key=lambda count: abs(np.log((count - 1) * step)))
     return plan(experts[restorer.BLIND_LEVELS[nearest]])
+
+
+def _usual_step(page: np.ndarray, grid: Grid) -> float:
+    """How far unlike neighbours are apart, as a share of the range.
+
+    The number of grays does not tell: dots may jump over a gray that only a rim or a margin has,
+    and an expert for small steps makes noise of those.
+    """
+    grays = np.array(grid.grays)
+    if len(grays) == 2 or min(grid.sample(page).shape) < MIN_SIDE:
+        return 1 / (len(grays) - 1)
+    steps = abs(np.diff(grays[grid.indices(busy_tiles(grid.sample(page)).pixels)]))
+    return float(np.quantile(steps[steps > 0], 0.8) / np.ptp(grays)) if steps.any() else 1.0
