@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 run: install
 	$(BIN)/python -m experiments.run --flagfile=experiments/configs/srkda.cfg
 
+# The workers fill the cores already, and BLAS threads would stall them.
 test: install
-	$(BIN)/python -m pytest -q -n auto
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto
 
 lint: install
 	$(BIN)/ruff check .
