@@ -134,3 +134,13 @@ def test_the_papers_class_counts():
 def test_bad_input_is_refused(image, arguments, error, message):
     with pytest.raises(error, match=message):
         hj.halftone(image, *arguments)
+
+
+@pytest.mark.parametrize("name", ONE_PER_ENGINE)
+def test_64_bit_mode_gives_the_same_dots(name):
+    image = noise((11, 70), 4)
+    expected = np.asarray(hj.halftone(image, name)) / 255
+    with jax.enable_x64():
+        dots = hj.halftone(image / 255, name)
+        assert dots.dtype == np.float64
+        np.testing.assert_allclose(dots, expected, atol=0.002)  # Mid-gray is 128 or 127.5.

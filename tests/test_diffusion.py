@@ -165,6 +165,14 @@ def test_padding_leaves_the_dots_alone_at_random_sizes(name):
         np.testing.assert_array_equal(halftone_any_size(image, name), expected)
 
 
+def test_a_crowd_of_narrow_images_equals_the_serial_loop():
+    images = noise((70, *WIDE), 9)  # Two groups of lanes, the last not full.
+    dots = hj.halftone(images, "stevenson_arce")
+    for index in (0, 39, 40, 69):
+        expected = serial(images[index], hj.METHODS["stevenson_arce"])
+        np.testing.assert_array_equal(dots[index], expected)
+
+
 @pytest.mark.parametrize("name", ["stucki", "stucki_serpentine"])
 def test_the_accelerators_program_gives_the_same_dots(name, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")

@@ -59,7 +59,7 @@ def _scan(
         for tap, (down, ahead) in enumerate(taps):
             if down:
                 slot, start = (
-                    lax.rem(row + slots - down, slots),
+                    (row - down) % slots,
                     margin - ahead * direction(row - down),
                 )
                 errors, shares = _read(past, slot, start, width)
@@ -69,7 +69,7 @@ def _scan(
     def run_row(row: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
         past_errors, past_shares, results, out = state
         notes = weighting.notes(read_pixels(words, row, dtype), row)
-        slot = lax.rem(row, slots)
+        slot = row % slots
         if notes.shares is not None:
             past_shares = write_row(past_shares, slot, margin, notes.shares)
         received = from_above(row, (past_errors, past_shares))

@@ -95,7 +95,7 @@ def _scan(
 
     def run_block(time: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         ring, delay_line, row, col, out = state
-        first = row * words.shape[1] + lax.div(col, per_word(dtype))
+        first = row * words.shape[1] + lax.div(col, jnp.int32(per_word(dtype)))
         index = first + jnp.arange(BLOCK // per_word(dtype))[:, None]
         block = words.ravel().at[index].get(mode="clip", wrap_negative_indices=False)
 

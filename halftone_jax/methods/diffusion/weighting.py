@@ -55,7 +55,7 @@ class VariableWeighting:
     def notes(self, pixels: jax.Array, row: jax.Array) -> Notes:
         # With more levels, the way from one gray to the next stands for the whole range.
         way = pixels if self.tones.is_black_and_white else self.tones.position(pixels) % WHITE
-        gray = lax.div(way + _PER_8_BIT_STEP // 2, _PER_8_BIT_STEP)
+        gray = lax.div(way + _PER_8_BIT_STEP // 2, jnp.int32(_PER_8_BIT_STEP))
 
         # One look-up fetches all, because look-ups do not vectorise.
         table = jnp.asarray(_packed_table(self.kernel))
