@@ -193,3 +193,8 @@ def test_a_third_gray_does_not_spoil_a_blind_restoration(case):
     blurred = ndimage.gaussian_filter(dots.astype(float), 1)
     restored = np.asarray(hj.restore(dots, "blind"), float)
     assert np.mean((restored - photo) ** 2) < np.mean((blurred - photo) ** 2)
+
+
+def test_the_fast_experts_lie_between_a_blur_and_the_full_ones():
+    fast, full = (psnr(np.asarray(hj.restore(DOTS, fast=fast))) for fast in (True, False))
+    assert best_blur(DOTS) + 1.5 < fast < full

@@ -13,17 +13,18 @@ from benchmarks.timing import Comparison, compare
 
 
 def comparisons(photos: Path | None) -> Iterator[Comparison]:
-    yield _restoration("floyd_steinberg", (2048, 2048))
-    yield _restoration("clustered_8", (2048, 2048))
+    for fast in False, True:
+        yield _restoration("floyd_steinberg", (2048, 2048), fast)
+        yield _restoration("clustered_8", (2048, 2048), fast)
     yield _quality((1500, 2000))
 
 
-def _restoration(method: str, shape: tuple[int, int]) -> Comparison:
+def _restoration(method: str, shape: tuple[int, int], fast: bool) -> Comparison:
     dots = np.asarray(hj.halftone(picture(*shape), method))
     floats = dots / np.float32(255)
     return compare(
-        f"restore {method}, identified, {label(shape)}",
-        lambda: hj.restore(dots),
+        f"restore {method}, identified, {label(shape)}{', fast' * fast}",
+        lambda: hj.restore(dots, fast=fast),
         {
             "gaussian_filter on uint8": lambda: ndimage.gaussian_filter(dots, 1.2),
             "on float32": lambda: ndimage.gaussian_filter(floats, 1.2),

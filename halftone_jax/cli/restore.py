@@ -28,6 +28,7 @@ flags.DEFINE_string(
     FLAGS,
 )
 flags.DEFINE_bool("linear", False, "The dots were mixed in linear light; write sRGB.", FLAGS)
+flags.DEFINE_bool("fast", False, "Use smaller experts: faster, and a little less sharp.", FLAGS)
 flags.DEFINE_string("model", None, "The folder of a restorer run, for its experts.", FLAGS)
 conversion.define_flags(FLAGS)
 
@@ -37,7 +38,10 @@ def main(arguments: Sequence[str]) -> int:
         method = restoration.check_method(FLAGS.method)
     except ValueError as error:
         raise console.UsageError(error) from error
-    experts = restorer.load(storage.model_path(FLAGS.model)) if FLAGS.model else None
+    if FLAGS.model:
+        experts: restoration.Experts = restorer.load(storage.model_path(FLAGS.model))
+    else:
+        experts = restoration.shipped(FLAGS.fast)
 
     def restore(page: Page) -> Page:
         channels, reasons = list(page.pixels.reshape(-1, *page.pixels.shape[-2:])), []

@@ -48,6 +48,7 @@ def restore(
     method: str | Spec | None = None,
     *,
     linear: bool = False,
+    fast: bool = False,
     experts: Experts | None = None,
 ) -> jax.Array:
     """Estimates the gray image behind a halftone. It needs concrete values, so not under `jit`.
@@ -61,16 +62,18 @@ def restore(
             that, and takes the halftone as upright; a screen is still looked for at every phase.
             "blind" uses no knowledge of the method.
         linear: Whether the dots were mixed in linear light. The result is then encoded as sRGB.
-        experts: From `models.restorer.load`; by default the shipped ones.
+        fast: Takes the smaller of the two shipped sets of experts.
+        experts: From `models.restorer.load`, in place of the shipped ones.
 
     Returns:
         The gray image, with the halftone's shape, dtype and range. Bool becomes float32.
     """
     pages, spec = np.asarray(as_image(halftone)), check_method(method)
+    chosen = shipped(fast) if experts is None else experts
 
     def one(page: np.ndarray) -> np.ndarray:
         try:
-            return restore_page(page, spec, linear=linear, experts=experts)
+            return restore_page(page, spec, linear=linear, experts=chosen)
         except NotRestorable as reason:
             warnings.warn(f"left alone: {reason}", stacklevel=3)
             return page
@@ -97,7 +100,7 @@ def restore_page(
     method: str | Spec | None = None,
     *,
     linear: bool = False,
-    experts: Experts | None = None,
+    experts: Experts,
 ) -> np.ndarray:
     """`restore` for one checked page [height, width], on the host.
 
@@ -105,14 +108,15 @@ def restore_page(
         NotRestorable: If it is no halftone.
     """
     known = _identified(page) if method is None else _told(page, method)
-    plan = _plan(page, known, shipped() if experts is None else experts)
+    plan = _plan(page, known, experts)
     return run_plan(page, plan, _gray_dtype(page), linear=linear)
 
 
 @functools.cache
-def shipped() -> Experts:
+def shipped(fast: bool = False) -> Experts:
     """The experts that come with the package."""
-    with resources.as_file(resources.files(__package__) / "weights/restorer.npz") as path:
+    name = "restorer_fast" if fast else "restorer"
+    with resources.as_file(resources.files(__package__) / f"weights/{name}.npz") as path:
         return restorer.load(path)
 
 
