@@ -32,7 +32,12 @@ def diffuse(
 ) -> jax.Array:
     """The packed rows of [lanes, height, width] images, of which `size` is real."""
     scan = functools.partial(_scan, taps=taps, serpentine=serpentine, dtype=pixels.dtype)
-    words = to_words(pixels, axis=1).transpose(1, 2, 0)
+    by_row = to_words(pixels, axis=1).swapaxes(0, 1)
+    if len(pixels) > 1:
+        # A kernel that does nothing keeps XLA from fusing the two transposes. Fused, they read
+        # the lanes a whole image apart, and those reads compete for the same cache lines.
+        by_row = as_one_kernel(lambda rows: rows)(by_row)
+    words = by_row.swapaxes(1, 2)
     return as_one_kernel(scan)(words, weighting, size, quantizer).transpose(2, 0, 1)
 
 
