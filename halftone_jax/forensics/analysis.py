@@ -77,9 +77,9 @@ def analyze(page: np.ndarray, original: np.ndarray | None = None) -> Analysis:
     gray = grid.indices(busy_tiles(own).pixels) / np.float32(len(grid.grays) - 1)
     statistics = sha(patches.tiles(gray, PATCH).reshape(-1, PATCH, PATCH), average=True)
     analysis = dataclasses.replace(analysis, statistics=statistics)
-    if answer.family not in ("ordered", "multitone"):
+    if answer.family in (None, "error_diffusion"):
         kernel = estimate_kernel(page)
-        if answer.family in (None, "error_diffusion") and kernel.confidence > _LEAST_CONFIDENCE:
+        if kernel.confidence > _LEAST_CONFIDENCE:
             return dataclasses.replace(analysis, kernel=kernel)
     if answer.family in (None, "ordered", "multitone"):
         with contextlib.suppress(ValueError):  # It shows no period.
