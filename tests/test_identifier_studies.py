@@ -9,9 +9,10 @@ from skimage import data
 
 import halftone_jax as hj
 from experiments import run
-from experiments.identification import eight_bit, screens, strangers
+from experiments.identification import eight_bit, screens
 from experiments.reports import read_results
 from halftone_jax.cli.main import main
+from halftone_jax.forensics.recipe_kernel import weights_of
 
 ROOT = Path(__file__).parents[1]
 PHOTO = data.camera()[::2, ::2].copy()
@@ -55,7 +56,7 @@ def test_stored_models_of_every_kind_give_an_answer(name):
 
 def test_eight_bit_diffusion_equals_a_loop_that_truncates_and_clamps():
     image = np.random.default_rng(0).integers(0, 256, (9, 14), np.uint8)
-    grid = strangers.share_grid(hj.METHODS["sierra"])
+    grid = weights_of(hj.METHODS["sierra"])
     values = image.astype(int)
     for y in range(9):
         way = -1 if y % 2 else 1

@@ -14,6 +14,7 @@ from experiments.identification import eight_bit, pictures, strangers
 from halftone_jax.features.busy_tiles import busy_tiles
 from halftone_jax.forensics import identifier
 from halftone_jax.forensics.dots import light_and_dark
+from halftone_jax.forensics.recipe_kernel import weights_of
 
 Random = np.random.Generator
 BATCH = 32
@@ -50,7 +51,7 @@ class Sources:
             return makers[name](random, gray)
         spec = hj.METHODS[name]
         if isinstance(spec, hj.Kernel):
-            grids = np.tile(strangers.share_grid(spec), (BATCH, 1, 1))
+            grids = np.tile(weights_of(spec), (BATCH, 1, 1))
             return _diffused(random, gray, grids, spec.serpentine, spec.divisor)
         takes_levels = isinstance(spec, hj.VariableKernel) or spec.family == "random"
         levels = 4 if takes_levels and random.random() < 0.1 else 2
@@ -77,7 +78,7 @@ class Sources:
 
     def _other_kernels(self, random: Random, gray: np.ndarray) -> Sequence[np.ndarray]:
         specs = [hj.METHODS[name] for name in (*self.methods, "floyd_steinberg")]
-        known = np.stack([strangers.share_grid(s) for s in specs if isinstance(s, hj.Kernel)])
+        known = np.stack([weights_of(s) for s in specs if isinstance(s, hj.Kernel)])
         grids = np.stack([strangers.kernel(random, known, STRANGER_DISTANCE) for _ in gray])
         return _diffused(random, gray, grids, random.random() < 0.25, 16)
 

@@ -13,14 +13,6 @@ from experiments.identification.eight_bit import REACH, ROWS
 Random = np.random.Generator
 
 
-def share_grid(kernel: hj.Kernel) -> np.ndarray:
-    """A kernel's shares on a 4x7 grid, with the current pixel at [0, 3]."""
-    grid = np.zeros((ROWS, 2 * REACH + 1))
-    for down, ahead in kernel.taps:
-        grid[down, REACH + ahead] = kernel.weights[down][kernel.origin + ahead] / kernel.divisor
-    return grid
-
-
 def kernel(random: Random, known: np.ndarray, least_distance: float) -> np.ndarray:
     """Shares that sum to 1, with one at least this far from its place in each of `known`."""
     known = known / known.sum((1, 2), keepdims=True)
