@@ -1,5 +1,6 @@
 """What a study hands back, and how it becomes results.json, report.md and terminal text."""
 
+import contextlib
 import dataclasses
 import json
 import re
@@ -56,19 +57,25 @@ class Report:
 
 
 def write_report(report: Report, results_path: Path, *, study: str, **context: Any) -> None:
-    """Writes the figures, report.md and, last, the results with the context beside them."""
-    for name, figure in report.figures.items():
-        with files.whole_or_nothing(results_path.with_name(f"{name}.png")) as draft:
-            figure.savefig(draft)
+    """Writes the figures, report.md, and the results with the context beside them; or nothing."""
     parts = [
         f"# {study}",
         *(f"## {table}" for table in report.tables),
         *(re.sub(r"([\\`*_<>\[\]&])", r"\\\1", printable(note)) for note in report.notes),
         *(f"![{name}]({name}.png)" for name in report.figures),
     ]
-    files.write_text(results_path.with_name("report.md"), "\n\n".join(parts) + "\n")
     results = {"version": RESULTS_VERSION, "study": study, **report.results, **context}
-    files.write_text(results_path, json.dumps(results, indent=1, default=_plain) + "\n")
+    with contextlib.ExitStack() as drafts:
+
+        def draft(name: str) -> Path:
+            return drafts.enter_context(files.whole_or_nothing(results_path.with_name(name)))
+
+        # The first draft is put in place last, and the results mark a finished run.
+        text = json.dumps(results, indent=1, default=_plain)
+        draft(results_path.name).write_bytes(f"{text}\n".encode())
+        draft("report.md").write_bytes("\n\n".join(parts).encode() + b"\n")
+        for name, figure in report.figures.items():
+            figure.savefig(draft(f"{name}.png"))
 
 
 def read_results(path: Path) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from experiments import hosts, settings
 from experiments.flagfiles import UsageError
 from halftone_jax import files, storage
+from halftone_jax.cli import process
 
 DEFAULT_PARENT = Path("runs")
 
@@ -46,17 +47,18 @@ class RunFolder:
 
     @contextlib.contextmanager
     def undoing_a_false_start(self) -> Iterator[None]:
-        """If the run fails before it has made anything, puts the folder back as it was."""
-        try:
-            yield
-        except BaseException:
-            made = self.results, self.model, self.checkpoints
-            if hosts.is_first() and not any(path.exists() for path in made):
-                self._undo()
-            raise
-        finally:
-            if hosts.is_first():
-                shutil.rmtree(self.replaced, ignore_errors=True)
+        """If the run ends before it has made anything, puts the folder back as it was."""
+        settle = self._settle if hosts.is_first() else lambda: None
+        with process.on_signal(settle):
+            try:
+                yield
+            finally:
+                settle()
+
+    def _settle(self) -> None:
+        if not any(path.exists() for path in (self.results, self.model, self.checkpoints)):
+            self._undo()
+        shutil.rmtree(self.replaced, ignore_errors=True)
 
     def _undo(self) -> None:
         if self.replaced.exists():

@@ -58,7 +58,9 @@ def define_flags(*classes: type) -> flags.FlagValues:
             if field.type is bool:
                 flags.DEFINE_bool(field.name, bool(field.default), text, **options)
             else:
-                flags.DEFINE(_Parser(field), field.name, _to_text(field.default), text, **options)
+                default = _to_text(field.default)
+                flags.DEFINE(_Parser(field), field.name, default, text, **options)
+                values[field.name].default_as_str = repr(default)  # For --help: as it is typed.
     return values
 
 
@@ -115,7 +117,7 @@ def differences(study: str, settings: object, flagfile: Path) -> list[str]:
 
 
 def _fields(settings: Any) -> tuple[dataclasses.Field, ...]:
-    return dataclasses.fields(settings)
+    return dataclasses.fields(settings)  # Which type checkers allow only on a known dataclass.
 
 
 def _to_text(value: object) -> str:

@@ -1,17 +1,14 @@
-"""What counts as an image array, and conversions between its ranges."""
-
-import os
+"""Images as JAX takes them, and conversions between their ranges."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
+
+from halftone_jax.pixels import WHITE, as_pixels, check_form, check_values, white_of
 
 Image = jax.Array | np.ndarray
 """[..., height, width]: unsigned integers over their full range, floats in [0, 1], or bool."""
-
-WHITE = 65535
-"""White on the 16-bit scale that the integer methods compute on."""
 
 
 def as_image(image: ArrayLike, *, check_range: bool = True) -> Image:
@@ -26,46 +23,15 @@ def as_image(image: ArrayLike, *, check_range: bool = True) -> Image:
         ValueError: For a wrong shape or range.
         TypeError: For a dtype whose white is not defined.
     """
-    if isinstance(image, str | os.PathLike):
-        raise TypeError(f"expected pixels, got the path {image}. images.read_gray reads a file")
-    array = image if isinstance(image, jax.Array) else np.asarray(image)
-    if array.ndim < 2 or 0 in array.shape[-2:]:
-        raise ValueError(f"an image needs the shape [..., height, width], got {array.shape}")
-    if array.ndim > 2 and array.shape[-1] in (3, 4):
-        raise ValueError(
-            f"an array of shape {array.shape} looks like colour. Convert it to gray, or move the "
-            "channels first with np.moveaxis(image, -1, -3) to treat each on its own. For a "
-            "batch of images that really are this narrow, use jax.vmap"
-        )
-    if array.dtype == bool:
+    if not isinstance(image, jax.Array):
+        array = as_pixels(image, check_range=check_range)
         # Pillow's 1-bit arrays store True as the byte 255, which XLA does not read as 1.
-        return array.view(np.uint8) != 0 if isinstance(array, np.ndarray) else array
-    if jnp.issubdtype(array.dtype, jnp.floating):
-        _check_values(array, check_range)
-    elif not jnp.issubdtype(array.dtype, jnp.unsignedinteger) or array.dtype.itemsize > 4:
-        raise TypeError(
-            f"images are uint8, uint16, uint32, float or bool, got {array.dtype}. "
-            "For values from 0 to 255, use image.astype('uint8')"
-        )
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
-
-
-def _check_values(array: Image, check_range: bool) -> None:
-    if isinstance(array, jax.core.Tracer) or not array.size:
-        return
-    with jax.ensure_compile_time_eval():
-        low, high = float(array.min()), float(array.max())
-    if not np.isfinite([low, high]).all():
-        raise ValueError("the image holds NaN or infinity")
-    if check_range and (low < 0 or high > 1):
-        raise ValueError(
-            f"a float image must lie in [0, 1], got {low:g} to {high:g}. Rescale or clip it"
-        )
-
-
-def white_of(dtype: DTypeLike) -> int:
-    """The value of white in an image of this dtype."""
-    return int(jnp.iinfo(dtype).max) if jnp.issubdtype(dtype, jnp.unsignedinteger) else 1
+        return array.view(np.uint8) != 0 if array.dtype == bool else array
+    check_form(image)
+    if not isinstance(image, jax.core.Tracer):
+        with jax.ensure_compile_time_eval():
+            check_values(image, check_range)
+    return image
 
 
 def to_unit(image: Image) -> jax.Array:
@@ -81,12 +47,3 @@ def to_fixed(image: Image) -> jax.Array:
     if pixels.dtype == jnp.uint32:
         return (pixels >> 16).astype(jnp.int32)
     return pixels.astype(jnp.int32) * (WHITE // white_of(pixels.dtype))
-
-
-def to_bytes(image: np.ndarray) -> np.ndarray:
-    """Rounds a NumPy image of any dtype to uint8."""
-    if image.dtype == np.uint8:
-        return image
-    if image.dtype == np.uint16:  # By table, because floats would take twice the memory.
-        return to_bytes(np.arange(WHITE + 1) / WHITE)[image]
-    return np.round(image * np.float32(255 / white_of(image.dtype))).astype(np.uint8)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
 
 from halftone_jax import files
 
@@ -41,7 +41,6 @@ def save(
     version: int,
     metadata: Mapping[str, Any],
     arrays: Mapping[str, ArrayLike],
-    compress: bool = False,
 ) -> None:
     """Writes a file whole or not at all. The same contents give the same bytes.
 
@@ -51,13 +50,11 @@ def save(
         version: Of that kind's layout, from 1.
         metadata: Anything that JSON can hold, such as class names and feature settings.
         arrays: By name.
-        compress: Whether to deflate the arrays, which makes loading slower.
     """
     header = json.dumps({"kind": kind, "version": version, "metadata": dict(metadata)})
-    members = {_HEADER: np.frombuffer(header.encode(), np.uint8), **arrays}
-    write: Any = np.savez_compressed if compress else np.savez
+    members: dict[str, Any] = {_HEADER: np.frombuffer(header.encode(), np.uint8), **arrays}
     with files.whole_or_nothing(path) as draft, draft.open("wb") as stream:
-        write(stream, allow_pickle=False, **members)
+        np.savez(stream, allow_pickle=False, **members)
 
 
 def load(path: files.PathLike, *, kind: str, version: int) -> Stored:

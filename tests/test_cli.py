@@ -54,7 +54,7 @@ def tree(folder="."):
 
 def start(line, setup="", **options):
     """The entry point in a process of its own, with its cache under the current folder."""
-    code = f"{setup}\nfrom halftone_jax.cli.main import run; run()"
+    code = f"{setup}\nfrom halftone_jax.cli.start import start; start()"
     environment = {**os.environ, "PYTHONPATH": str(ROOT), "XDG_CACHE_HOME": os.path.abspath("home")}
     for name in ("JAX_COMPILATION_CACHE_DIR", "PYTHONWARNINGS"):
         environment.pop(name, None)
@@ -297,10 +297,9 @@ def test_an_unusable_or_shared_cache_is_left_alone(tmp_path, monkeypatch, home):
     Path("file").touch()
     Path("shared/halftone-jax").mkdir(parents=True)
     Path("shared/halftone-jax").chmod(0o777)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / home))
-    before = jax.config.jax_compilation_cache_dir
+    monkeypatch.setattr(os, "environ", {"XDG_CACHE_HOME": str(tmp_path / home)})
     cache.enable()
-    assert jax.config.jax_compilation_cache_dir == before
+    assert "JAX_COMPILATION_CACHE_DIR" not in os.environ
 
 
 def test_the_cache_is_private_and_mends_itself_and_libraries_stay_quiet():

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from experiments import cnn_training, flagfiles, patch_sets, run, settings
+from experiments import cnn_training, flagfiles, launch, patch_sets, settings
 from experiments.cnn_settings import CnnSettings
 from experiments.studies import ablation, cnn
 from halftone_jax import storage
@@ -28,7 +28,7 @@ CNN_RUN = [f"--flagfile={CONFIGS / 'cnn.cfg'}", *TINY, "--hidden=1400", "--nosrk
 
 @pytest.fixture(scope="module")
 def one_device(tmp_path_factory):
-    return run.run([*CNN_RUN, "--srkda", f"--output_dir={tmp_path_factory.mktemp('cnn')}"])
+    return launch.run([*CNN_RUN, "--srkda", f"--output_dir={tmp_path_factory.mktemp('cnn')}"])
 
 
 def results_of(folder):
@@ -49,7 +49,9 @@ def test_a_run_learns_and_writes_everything(one_device):
 
 def test_other_flags_cannot_resume_it(one_device):
     with pytest.raises(ValueError, match=r"--kernel_size was '3' and is now '5'"):
-        run.run([*CNN_RUN, "--srkda", f"--output_dir={one_device}", "--resume", "--kernel_size=5"])
+        launch.run(
+            [*CNN_RUN, "--srkda", f"--output_dir={one_device}", "--resume", "--kernel_size=5"]
+        )
 
 
 def two_processes():
@@ -96,9 +98,9 @@ def test_a_restarted_ablation_keeps_its_finished_cells(tmp_path, monkeypatch):
     flags += ["--patch_rules=entropy,random", f"--output_dir={tmp_path}"]
     limit = 1
     with pytest.raises(KeyboardInterrupt):
-        run.run(flags)
+        launch.run(flags)
     limit = 2
-    results = results_of(run.run(flags))
+    results = results_of(launch.run(flags))
     assert trained == ["4_1x1_entropy", "4_1x1_random"]
     assert results["layer_counts"]["1"] == results["patch_rules"]["entropy"]
     assert results["patch_rules"]["random"]["weights"] == 8 + (16 * 16 * 4 + 1) * 4 + 10
@@ -129,7 +131,7 @@ def test_layers(widths, layers, expected):
 @pytest.mark.parametrize("name", ["cnn", "cnn_quick", "cnn_paper", "ablation"])
 def test_flagfiles_hold_the_papers_network_and_data(name):
     study = ablation if name == "ablation" else cnn
-    values = settings.define_flags(run.Launch, study.Settings)
+    values = settings.define_flags(launch.Launch, study.Settings)
     settings.parse_flags(values, flagfiles.expand([f"--flagfile={CONFIGS / name}.cfg"]))
     flags = settings.from_flags(study.Settings, values)
     assert (len(flags.class_names), flags.patches_in(0), flags.batch_size) == (24, 6000, 200)

@@ -15,7 +15,7 @@ from PIL import Image, ImageSequence
 from skimage import data
 
 import halftone_jax as hj
-from experiments import reports, run
+from experiments import launch, reports
 from halftone_jax import storage
 from halftone_jax.cli.main import main
 from halftone_jax.models import kernel_network, restorer, srkda
@@ -200,10 +200,10 @@ def test_damaged_flagfiles_of_the_command(line, command):
 
 @pytest.mark.parametrize("name", ["srkda", "attacks", "ablation"])
 def test_damaged_flagfiles_of_a_study(name, tmp_path, monkeypatch):
-    for study in run.STUDIES:
+    for study in launch.STUDIES:
         module = importlib.import_module(f"experiments.studies.{study}")
         monkeypatch.setattr(module, "run", lambda *_: reports.Report({"done": True}))
-    monkeypatch.setattr(run.jax.config, "update", lambda *_: None)  # The devices are fixed by now.
+    monkeypatch.setattr(launch.jax.config, "update", lambda *_: None)  # The devices are fixed.
     monkeypatch.chdir(tmp_path)
     whole = (ROOT / f"experiments/configs/{name}.cfg").read_bytes()
     whole = whole.replace(b"--flagfile=", f"--flagfile={ROOT}/".encode())
@@ -213,7 +213,7 @@ def test_damaged_flagfiles_of_a_study(name, tmp_path, monkeypatch):
         Path("my.cfg").write_bytes(content)
         monkeypatch.setattr(sys, "argv", ["run", "--flagfile=my.cfg", f"--output_dir={number}"])
         try:
-            run.main()
+            launch.main()
         except SystemExit as exit:
             assert exit.code.startswith("error: ") and "\n" not in exit.code
             assert not Path(str(number)).exists()

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from skimage import data
 
-from experiments import run
+from experiments import launch
 from halftone_jax.cli.main import main
 
 ROOT = Path(__file__).parents[1]
@@ -55,7 +55,7 @@ def test_experiment_commands_are_accepted(page, monkeypatch):
     """The studies' own tests run them, at a tiny size."""
     monkeypatch.chdir(ROOT)
     for words in commands(page, "python -m experiments.run "):
-        assert run.run([*words, "--help"]) is None
+        assert launch.run([*words, "--help"]) is None
 
 
 @PAGES

@@ -8,7 +8,7 @@ import pytest
 from skimage import data
 
 import halftone_jax as hj
-from experiments import run
+from experiments import launch
 from experiments.identification import eight_bit, screens
 from experiments.reports import read_results
 from halftone_jax.cli.main import main
@@ -19,7 +19,9 @@ PHOTO = data.camera()[::2, ::2].copy()
 
 
 def run_config(name, folder, *flags):
-    run.run([f"--flagfile={ROOT}/experiments/configs/{name}.cfg", f"--output_dir={folder}", *flags])
+    launch.run(
+        [f"--flagfile={ROOT}/experiments/configs/{name}.cfg", f"--output_dir={folder}", *flags]
+    )
     return read_results(folder / "results.json")
 
 

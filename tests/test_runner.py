@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from experiments import metrics, reports, run
+from experiments import launch, metrics, reports
 from experiments.flagfiles import UsageError
 from experiments.settings import flag
 
@@ -45,7 +45,7 @@ def idle_study(monkeypatch, tmp_path):
 
 
 def results(*words):
-    return reports.read_results(run.run(words) / "results.json")
+    return reports.read_results(launch.run(words) / "results.json")
 
 
 def flagfile(text, encoding="utf-8"):
@@ -87,38 +87,38 @@ def test_a_flagfile_from_windows_and_the_command_line_after_it():
 )
 def test_a_bad_line_is_named(line, message):
     with pytest.raises(UsageError, match=f"my.cfg, line 2: .*{message}"):
-        run.run([flagfile(f"--count=2\n{line}\n")])
+        launch.run([flagfile(f"--count=2\n{line}\n")])
     assert not Path("runs").exists()
 
 
 def test_the_command_ends_with_one_line(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["run", flagfile("--count=2", "utf-16")])
     with pytest.raises(SystemExit, match=r"^error: the flagfile my\.cfg is not UTF-8"):
-        run.main()
+        launch.main()
 
 
 def test_an_empty_flagfile_is_refused():
     with pytest.raises(UsageError, match="is empty"):
-        run.run([flagfile("\r\n")])
+        launch.run([flagfile("\r\n")])
 
 
 def test_help_lists_the_studys_flags(capsys):
-    assert run.run(["--help"]) is None
+    assert launch.run(["--help"]) is None
     assert "--rates" in capsys.readouterr().out
 
 
 def test_the_saved_flags_repeat_a_run_in_a_new_folder():
-    first = run.run(["--word= x --y", "--rates=1e-7,3", "--place=a b", "--loud=false"])
-    second = run.run([f"--flagfile={first / 'flags.cfg'}"])
+    first = launch.run(["--word= x --y", "--rates=1e-7,3", "--place=a b", "--loud=false"])
+    second = launch.run([f"--flagfile={first / 'flags.cfg'}"])
     assert (second / "flags.cfg").read_text() == (first / "flags.cfg").read_text()
-    assert len({first, second, run.run([]), run.run([])}) == 4
+    assert len({first, second, launch.run([]), launch.run([])}) == 4
 
 
 def test_results_are_replaced_only_when_asked():
     assert not results("--output_dir=out")["resumed"]
     before = Path("out/results.json").read_bytes()
     with pytest.raises(UsageError, match="--overwrite"):
-        run.run(["--output_dir=out"])
+        launch.run(["--output_dir=out"])
     assert Path("out/results.json").read_bytes() == before
     assert results("--output_dir=out", "--resume")["resumed"]
     Path("out/mine.txt").touch()
@@ -129,32 +129,32 @@ def test_results_are_replaced_only_when_asked():
 def test_somebody_elses_folder_is_left_alone():
     Path("report.md").write_text("mine")
     with pytest.raises(UsageError, match="not empty"):
-        run.run(["--output_dir=."])
+        launch.run(["--output_dir=."])
     with pytest.raises(UsageError, match="is a file"):
-        run.run(["--output_dir=report.md"])
+        launch.run(["--output_dir=report.md"])
 
 
 def test_an_interrupted_run_resumes_only_with_its_own_flags():
     with pytest.raises(KeyboardInterrupt):
-        run.run(["--output_dir=out", "--fail"])
+        launch.run(["--output_dir=out", "--fail"])
     with pytest.raises(UsageError, match="--count was '1' and is now '2'"):
-        run.run(["--output_dir=out", "--count=2"])
+        launch.run(["--output_dir=out", "--count=2"])
     assert results("--output_dir=out")["resumed"]
 
 
 def test_a_failed_run_leaves_nothing_and_loses_nothing():
     with pytest.raises(ValueError, match="unusable"):
-        run.run(["--output_dir=out", "--word=unusable"])
+        launch.run(["--output_dir=out", "--word=unusable"])
     assert not Path("out").exists()
-    run.run(["--output_dir=out"])
+    launch.run(["--output_dir=out"])
     before = {path: path.read_bytes() for path in Path("out").glob("*.*")}
     with pytest.raises(ValueError, match="unusable"):
-        run.run(["--output_dir=out", "--word=unusable", "--overwrite"])
+        launch.run(["--output_dir=out", "--word=unusable", "--overwrite"])
     assert {path: path.read_bytes() for path in Path("out").glob("*.*")} == before
 
 
 def test_users_text_stays_text(capsys):
-    folder = run.run(["--word=<img src=x>\x1b[2J"])
+    folder = launch.run(["--word=<img src=x>\x1b[2J"])
     assert "\x1b" not in capsys.readouterr().out
     assert r"\<img src=x\>" in (folder / "report.md").read_text()
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import halftone_jax as hj
-from experiments import reports, run, samples, sweeps
+from experiments import launch, reports, samples, sweeps
 from experiments.baselines import features
 from experiments.datasets import PhotoReader
 from experiments.studies import srkda as srkda_study
@@ -24,7 +24,7 @@ ONE_SETTING = ["--gammas=0.1", "--ridges=0.03", "--rank=16"]
 def run_tiny(tmp_path):
     def run_config(name, *flags):
         words = [f"--flagfile={CONFIGS / name}.cfg", f"--output_dir={tmp_path / 'out'}"]
-        return reports.read_results(run.run([*words, *TINY, *flags]) / "results.json")
+        return reports.read_results(launch.run([*words, *TINY, *flags]) / "results.json")
 
     return run_config
 

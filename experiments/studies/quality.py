@@ -10,7 +10,7 @@ from experiments.reports import Report, Table
 from experiments.run_folder import RunFolder
 from experiments.settings import flag
 from halftone_jax.features.quality import EYES, quality
-from halftone_jax.methods.catalog import METHODS
+from halftone_jax.methods.catalog import lookup
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +28,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         means[name] = {key: float(np.mean(columns[key])) for key in (*EYES, "tone_error", "ssim")}
     ranking = sorted(means, key=lambda name: means[name][settings.eye])
     rows = [
-        (rank, name, METHODS[name].family, *(f"{mean:.4f}" for mean in means[name].values()))
+        (rank, name, lookup(name).family, *(f"{mean:.4f}" for mean in means[name].values()))
         for rank, name in enumerate(ranking, 1)
     ]
     header = ["Rank", "Method", "Family", *EYES, "Tone error", "SSIM"]

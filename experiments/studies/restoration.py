@@ -15,7 +15,7 @@ from experiments.run_folder import RunFolder
 from experiments.settings import flag
 from halftone_jax import storage
 from halftone_jax.forensics.restoration import Experts, restore
-from halftone_jax.methods.catalog import METHODS
+from halftone_jax.methods.catalog import lookup
 from halftone_jax.models import restorer
 
 _WAYS = ("gaussian", "blind", "identified", "true_method")
@@ -39,7 +39,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
 
     families: dict[str, list[dict[str, float]]] = {}
     for name, row in by_method.items():
-        families.setdefault(METHODS[name].family, []).append(row)
+        families.setdefault(lookup(name).family, []).append(row)
     by_family = {
         family: {way: float(np.mean([row[way] for row in rows])) for way in _WAYS}
         for family, rows in families.items()

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Generic, TypeVar
 
-import jax
 from tqdm import tqdm
 
 from halftone_jax import images
@@ -134,7 +133,7 @@ class _Job(Generic[T]):
                     break
         except ImageError as error:
             self._queue.put(error)
-        except (ValueError, MemoryError, jax.errors.JaxRuntimeError) as error:
+        except (ValueError, MemoryError, RuntimeError) as error:  # The last is XLA's.
             self._queue.put(ImageError(self.path, str(error) or "not enough memory"))
         except Exception as error:
             self._queue.put(error)

@@ -1,33 +1,42 @@
 """Keeps compiled programs between runs, in a folder that only this user can write to."""
 
 import contextlib
+import functools
 import os
 import re
+import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-import jax
-
-_UNREADABLE_ENTRY = re.compile(r"Error reading persistent compilation cache entry for '(\w+)'")
+_FOLDER_VARIABLE = "JAX_COMPILATION_CACHE_DIR"
+_BAD_ENTRY = re.compile(
+    r"Error (?P<verb>reading|writing) persistent compilation cache entry for '(?P<program>\w+)'"
+)
 _WRITABLE_BY_OTHERS = 0o022
 
 
 def enable() -> None:
-    """Turns the cache on, unless the user chose one of their own or no safe folder can be made."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        if not (folder := _private_folder()):
-            return
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    """Turns the cache on, in the user's own choice of folder or else in a safe one, if any.
+
+    JAX reads these settings when it is imported, so call it before that.
+    """
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if _FOLDER_VARIABLE not in os.environ and (folder := _private_folder()):
+        os.environ[_FOLDER_VARIABLE] = str(folder)
+        warnings.showwarning = functools.partial(_mend_or_show, folder, warnings.showwarning)
 
 
-def drop_damaged_entries(warning: str) -> None:
+def _mend_or_show(folder: Path, show: Callable[..., None], warning: object, *where: Any) -> None:
     """Removes the program that a warning of JAX's calls unreadable, so that it is stored anew.
 
     JAX writes entries in place and never replaces one, so a full disk or Ctrl-C would otherwise
     cost a compilation on every later run.
     """
-    if (match := _UNREADABLE_ENTRY.match(warning)) and (folder := _private_folder()):
-        for entry in folder.glob(f"{match[1]}-*"):
+    if not (match := _BAD_ENTRY.match(str(warning))):
+        show(warning, *where)
+    elif match["verb"] == "reading":
+        for entry in folder.glob(f"{match['program']}-*"):
             with contextlib.suppress(OSError):
                 entry.unlink()
 

@@ -22,8 +22,7 @@ from typing import NoReturn
 
 from absl import flags
 
-from halftone_jax import files
-from halftone_jax.cli import console
+from halftone_jax.cli import cache, console, process
 
 COMMANDS = {
     "dither": "halftone a file or a folder",
@@ -38,15 +37,11 @@ _USAGE_STATUS = 2
 
 def run() -> NoReturn:
     """`main`, and everything that concerns the whole process."""
-    for number in signal.Signals:
-        ends_us = number.name in ("SIGINT", "SIGTERM", "SIGHUP")
-        if ends_us and signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, lambda number, _: _die_of(number))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         status = main(sys.argv[1:], own_process=True)
     except BrokenPipeError:
-        _die_of(signal.SIGPIPE)
+        process.die_of(signal.SIGPIPE)
     os._exit(status)  # All is written. Taking JAX apart would only cost time.
 
 
@@ -85,17 +80,17 @@ def _dispatch(argv: Sequence[str], own_process: bool) -> int:
 
         print(console.PROGRAM, metadata.version("halftone-jax"))
         return 0
-    command = _load(name)
     if any(word in _HELP_FLAGS for word in itertools.takewhile("--".__ne__, rest)):
-        print(_help(command))
+        print(_help(_load(name)))
         return 0
+    if own_process:
+        _prepare_process()
+    command = _load(name)
     command.FLAGS.unparse_flags()
     try:
         arguments = command.FLAGS([name, *rest])[1:]
     except UnicodeDecodeError as error:
         raise console.UsageError("--flagfile is not a text file") from error
-    if own_process:
-        _prepare_process()
     return command.main(arguments)
 
 
@@ -132,21 +127,8 @@ def _help(command: ModuleType) -> str:
 
 
 def _prepare_process() -> None:
-    from halftone_jax.cli import cache  # Imports JAX, which the overview does without.
-
-    cache.enable()
     if not sys.warnoptions:  # PYTHONWARNINGS=default lets the libraries speak.
-        warnings.showwarning = lambda message, *_, **__: cache.drop_damaged_entries(str(message))
+        warnings.showwarning = lambda *_, **__: None
         logging.disable()
         console.silence_native_libraries()
-
-
-def _die_of(number: int) -> NoReturn:
-    """Ends at once and by the signal itself, so that a shell loop around us stops too.
-
-    Raising `KeyboardInterrupt` instead would wait for XLA, or get lost in a library's callback.
-    """
-    files.discard_drafts()
-    signal.signal(number, signal.SIG_DFL)
-    signal.raise_signal(number)
-    os._exit(128 + number)
+    cache.enable()

@@ -13,7 +13,8 @@ import numpy as np
 from jaxtyping import Int, UInt8
 from PIL import Image
 
-from halftone_jax import arrays, files, images
+from halftone_jax import files, images
+from halftone_jax.pixels import to_bytes
 
 EMBEDDED_SCENES = (
     "astronaut.png",
@@ -141,7 +142,7 @@ def _read_squares(
     first_with: dict[bytes, Entry] = {}
     for path, crops in itertools.groupby(entries, key=lambda entry: entry.path):
         try:
-            gray = arrays.to_bytes(images.read_gray(path))
+            gray = to_bytes(images.read_gray(path))
         except images.ImageError as error:
             on_skip(str(error))
             continue
@@ -161,7 +162,7 @@ def _square(gray: np.ndarray, entry: Entry, size: int) -> np.ndarray:
     crop = _window(gray, size, *random.uniform([0.4, 0, 0], 1)) / 255
     # A dozen scenes, one of them a night sky, would not cover the tones. So vary the exposure.
     power = np.log(random.uniform(0.15, 0.85)) / np.log(np.clip(crop.mean(), 0.02, 0.98))
-    return arrays.to_bytes(crop**power)
+    return to_bytes(crop**power)
 
 
 def _window(

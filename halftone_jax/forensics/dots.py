@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from halftone_jax.arrays import to_bytes
 from halftone_jax.features.busy_tiles import BLOCK, Tiles, busy_tiles
+from halftone_jax.pixels import to_bytes
 
 MIN_SIDE = 2 * BLOCK
 MOST_GRAYS = 16

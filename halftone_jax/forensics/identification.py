@@ -5,16 +5,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
 
 from halftone_jax import files, storage
-from halftone_jax.arrays import as_image
 from halftone_jax.features.busy_tiles import Tiles, busy_tiles
 from halftone_jax.features.orientations import ORIENTATIONS
 from halftone_jax.forensics import class_signatures, identifier
 from halftone_jax.forensics.answers import Candidate, Identification
 from halftone_jax.forensics.dots import MIN_SIDE, Grid, grid_of, light_and_dark
 from halftone_jax.forensics.identifier import Identifier
+from halftone_jax.pixels import as_pixels
 
 Model = Callable[[np.ndarray], Identification]
 """Identifies one page [height, width]."""
@@ -46,7 +46,7 @@ def identify(halftone: ArrayLike, model: Model | None = None) -> Any:
     Returns:
         An `Identification`, or nested lists of them for a batch.
     """
-    return _each_page(np.asarray(as_image(halftone)), model or as_model(identifier.shipped()))
+    return _each_page(as_pixels(halftone), model or as_model(identifier.shipped()))
 
 
 def identify_channels(channels: np.ndarray, model: Model | None = None) -> Identification:

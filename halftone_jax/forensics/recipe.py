@@ -3,10 +3,10 @@
 import itertools
 
 import numpy as np
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
 
-from halftone_jax.arrays import as_image
 from halftone_jax.forensics.dots import Grid, find_grid
+from halftone_jax.pixels import as_pixels
 
 MIN_SIDE = 32
 _MOST_CANDIDATES = 16  # Along each axis.
@@ -19,7 +19,7 @@ def page_and_grid(halftone: ArrayLike) -> tuple[np.ndarray, Grid]:
     Raises:
         ValueError: For a batch, a tiny image, or one without clean dots.
     """
-    page = np.asarray(as_image(halftone))
+    page = as_pixels(halftone)
     if page.ndim != 2:
         raise ValueError(f"expected one halftone [height, width], got the shape {page.shape}")
     grid = find_grid(page)

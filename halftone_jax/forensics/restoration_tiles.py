@@ -11,11 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from halftone_jax.arrays import to_bytes, white_of
 from halftone_jax.features.orientations import to_upright
 from halftone_jax.forensics.dots import Grid
 from halftone_jax.methods.tones import Tones
 from halftone_jax.models import restorer
+from halftone_jax.pixels import to_bytes, white_of
 
 TILE = 128  # Larger tiles waste less on their halo, but leave the cache.
 _STRAY = 0.25  # A pixel this many steps from every gray is no dot. JPEG makes a few such.

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 from PIL.ExifTags import Base as Tag
 
-from halftone_jax.arrays import WHITE
 from halftone_jax.images.page import Refusal
+from halftone_jax.pixels import WHITE
 
 # Converting a band of rows at a time keeps the copies small beside a large page.
 _BAND_PIXELS = 1 << 22

@@ -14,8 +14,8 @@ import numpy as np
 from PIL import Image, PngImagePlugin, TiffImagePlugin
 
 from halftone_jax import files
-from halftone_jax.arrays import white_of
 from halftone_jax.images.page import INCHES_PER_METRE, ImageError, Page
+from halftone_jax.pixels import white_of
 
 
 @dataclasses.dataclass(frozen=True)

@@ -26,6 +26,7 @@ from jaxtyping import Array, Bool, Int, Shaped, UInt32
 
 from halftone_jax import arrays, xla
 from halftone_jax.methods.noise import pixel_noise
+from halftone_jax.pixels import WHITE
 
 MAX_FILTER_SIZE = 31
 _TAP_BITS = 15  # Each axis of c_pp sums to 2^15, so c_pe fits in int32.
@@ -86,7 +87,7 @@ def direct_binary_search(
     tiling = _Tiling.of(gray.shape, taps)
     rows, cols = jnp.arange(height)[:, None], jnp.arange(width)
     inside = (rows < size[0]) & (cols < size[1])
-    noise = (pixel_noise(seeds[:, None, None], rows, cols) % arrays.WHITE).astype(jnp.int32)
+    noise = (pixel_noise(seeds[:, None, None], rows, cols) % WHITE).astype(jnp.int32)
     flips = jnp.where(arrays.to_fixed(gray) > noise, jnp.int8(-1), jnp.int8(1))
     flips = tiling.framed(jnp.where(inside, flips, 0))
     targets = _blurred_gray(

@@ -22,12 +22,13 @@ from jax import lax
 from jaxtyping import Array, Bool, Int, Shaped, UInt32
 
 from halftone_jax import arrays, xla
+from halftone_jax.pixels import WHITE
 
 Grid = Sequence[Sequence[float]] | np.ndarray | jax.Array
 
 KNUTH_WEIGHTS = ((1, 2, 1), (2, 0, 2), (1, 2, 1))
 _FRACTION_BITS = 6  # Below the 16 of a gray level. That leaves room for errors of 500 whites.
-_WHITE = arrays.WHITE << _FRACTION_BITS
+_WHITE = WHITE << _FRACTION_BITS
 _STRIP_PIXELS = 1 << 17  # On a CPU, a strip's errors should stay in the cache.
 _STEPS = np.array([step for step in itertools.product((-1, 0, 1), repeat=2) if any(step)])
 

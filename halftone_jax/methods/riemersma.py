@@ -17,6 +17,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Int, Shaped, UInt32
 
 from halftone_jax import arrays, xla
+from halftone_jax.pixels import WHITE
 
 _BLOCK_LEVELS = 4
 _BLOCK = 1 << _BLOCK_LEVELS
@@ -133,9 +134,9 @@ def _diffuse(
         pixel, inside = step
         high, middle, low = (weights * errors).sum(axis=1, dtype=jnp.int32)
         received = high + (middle + (low >> _LOW_BITS) >> _LOW_BITS)
-        value = jnp.clip(pixel + (received + 2**14 >> 15), 0, arrays.WHITE)
-        white = value > arrays.WHITE // 2
-        error = jnp.where(white, value - arrays.WHITE, value)
+        value = jnp.clip(pixel + (received + 2**14 >> 15), 0, WHITE)
+        white = value > WHITE // 2
+        error = jnp.where(white, value - WHITE, value)
         return jnp.where(inside, jnp.concatenate([error[None], errors[:-1]]), errors), white
 
     return lax.scan(quantise, errors, (pixels, inside))

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.patches import Rectangle
 
-from halftone_jax import arrays
 from halftone_jax.features.patches import Patches
 from halftone_jax.features.sha import SECTORS, SHA, ring_frequencies
+from halftone_jax.pixels import white_of
 
 _FILTERS_SHOWN = 4
 
@@ -93,6 +93,6 @@ def activations(examples: Mapping[str, tuple[ArrayLike, Sequence[ArrayLike]]]) -
 def show(axes: Axes, image: ArrayLike, title: str) -> None:
     """Draws an image of any dtype from black to white."""
     pixels = np.asarray(image)
-    axes.imshow(pixels, cmap="gray", vmin=0, vmax=arrays.white_of(pixels.dtype))
+    axes.imshow(pixels, cmap="gray", vmin=0, vmax=white_of(pixels.dtype))
     axes.set_title(title, size=9)
     axes.set(xticks=[], yticks=[])

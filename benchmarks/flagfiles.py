@@ -1,0 +1,73 @@
+"""Times each flagfile on three numbers of photos: python -m benchmarks.flagfiles [NAME...].
+
+Each cell runs twice, first with an empty compilation cache. A training schedule is cut short, and
+grows with the photos, so that the last column is ten times the work of the one before.
+"""
+
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.pictures import write_photos
+from benchmarks.processes import ROOT, run_flagfile
+from benchmarks.timing import duration
+
+TINY, USUAL = 7, 300
+PHOTO_SIDE = 331
+Schedule = Callable[[int], dict[str, object]]
+
+
+def _patches(photos: int) -> dict[str, object]:
+    return {"patches_per_class": 3 * photos, "epochs": 1}
+
+
+def _experts(photos: int) -> dict[str, object]:
+    return {"first": f"blind:{10 * photos}", "experts": "screen,jarvis", "steps": 3 * photos}
+
+
+# The flagfiles that do much with each photo: their usual number of photos, and their schedule.
+HEAVY: dict[str, tuple[int, Schedule]] = {
+    "ablation": (20, _patches),
+    "attacks": (100, lambda photos: {}),
+    "cnn": (50, _patches),
+    "cnn_paper": (50, _patches),
+    "cnn_quick": (50, _patches),
+    "identifier": (50, lambda photos: {"pages": 16 * photos, "steps": photos}),
+    "identifier_trials": (12, lambda photos: {"program_photos": photos // 5}),
+    "kernel_network": (100, lambda photos: {"kernels": 10 * photos, "steps": 2 * photos}),
+    "kernel_recovery": (50, lambda photos: {}),
+    "noise": (100, lambda photos: {}),
+    "noise_baselines": (100, lambda photos: {}),
+    "quality": (32, lambda photos: {}),
+    "restoration": (8, lambda photos: {}),
+    "restorer": (50, _experts),
+    "restorer_fast": (50, _experts),
+}
+
+
+def _cell(name: str, count: int, schedule: Schedule, photos: Path) -> str:
+    flags = {"photos": photos, "photo_patterns": "", "max_photos": count, **schedule(count)}
+    words = [f"--{flag}={value}" for flag, value in flags.items()]
+    with tempfile.TemporaryDirectory() as scratch:
+        places = {"cache": Path(scratch), "output": Path(scratch, "run")}
+        first, later = (run_flagfile(name, *words, **places) for _ in range(2))
+    return f"{duration(first.seconds)}, {duration(later.seconds)}, {first.mebibytes} MiB"
+
+
+def main(names: list[str]) -> None:
+    every = sorted(path.stem for path in (ROOT / "experiments/configs").glob("*.cfg"))
+    if unknown := set(names) - set(every):
+        sys.exit(f"no flagfile {', '.join(unknown)}; choose from {', '.join(every)}")
+    print(f"| First run, later run, peak memory | n | {TINY} photos | n photos | 10n photos |")
+    print("|---" * 5 + "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        photos = write_photos(Path(scratch), 10 * USUAL, PHOTO_SIDE)
+        for name in names or every:
+            usual, schedule = HEAVY.get(name, (USUAL, lambda photos: {}))
+            cells = (_cell(name, count, schedule, photos) for count in (TINY, usual, 10 * usual))
+            print(f"| `{name}.cfg` | {usual} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
