@@ -195,3 +195,28 @@ def test_the_accelerators_program_gives_the_same_dots(name, monkeypatch):
 def test_bad_kernels_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         hj.Kernel(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "shape"),
+    [
+        (hj.METHODS["floyd_steinberg_serpentine"], (1, 9, 701)),
+        (hj.METHODS["stevenson_arce_serpentine"], (3, 9, 250)),
+        (hj.METHODS["jarvis_serpentine"], (17, 5, 45)),
+        (hj.Kernel([[0, 1]], 0), (1, 3, 650)),  # It never forgets, so strips settle one by one.
+        (hj.Kernel([[0] * 20 + [1], [1] + [0] * 20], 19, serpentine=True), (2, 5, 330)),
+    ],
+)
+def test_strips_join_into_the_serial_loop(kernel, shape):
+    for images in noise(shape, 5), np.full(shape, 85, np.uint8):  # A third repeats in any phase.
+        expected = [serial(image, kernel) for image in images]
+        np.testing.assert_array_equal(hj.halftone(images, kernel), expected)
+
+
+@pytest.mark.parametrize("name", ["ostromoukhov", "zhou_fang"])
+def test_strips_keep_variable_weights_and_noise_in_place(name):
+    """A crowd gives each image one lane, and padding to 1024 moves the strips."""
+    images, keys = noise((48, 7, 700), 6), jax.random.split(jax.random.key(1), 48)
+    expected = hj.halftone(images, name, key=keys)[:2]
+    np.testing.assert_array_equal(hj.halftone(images[:2], name, key=keys[:2]), expected)
+    np.testing.assert_array_equal(halftone_any_size(images[1], name, key=keys[1]), expected[1])

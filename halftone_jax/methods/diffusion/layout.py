@@ -4,13 +4,13 @@ import jax
 import jax.numpy as jnp
 
 from halftone_jax.arrays import to_fixed
-from halftone_jax.methods.diffusion.arithmetic import BLOCK, read_row
+from halftone_jax.methods.diffusion.arithmetic import read_row
 
 
-def in_whole_blocks(gray: jax.Array, *axes: int) -> jax.Array:
-    """8-bit or 16-bit pixels, padded to whole blocks along each of `axes`."""
+def in_whole_blocks(gray: jax.Array, block: tuple[int, int, int]) -> jax.Array:
+    """8-bit or 16-bit pixels, padded to whole blocks of this shape."""
     pixels = gray if gray.dtype == jnp.uint8 else to_fixed(gray).astype(jnp.uint16)
-    shape = [length + -length % BLOCK * (axis in axes) for axis, length in enumerate(gray.shape)]
+    shape = [length + -length % side for length, side in zip(gray.shape, block, strict=True)]
     return jax.lax.dynamic_update_slice(jnp.zeros(shape, pixels.dtype), pixels, [0] * gray.ndim)
 
 

@@ -1,12 +1,18 @@
-"""Error diffusion a row at a time, with one image in each vector lane.
+"""Error diffusion a row at a time, with a strip of one image in each vector lane.
 
 This serves any kernel and scan order. The errors from the rows above are summed for a whole row
 in vector form; only those from the same row remain for the serial run along it. Rows are laid
-out [column, lane]. Past rows live in a ring, between margins of zeros that swallow the shares
-that leave the image.
+out [column, lane]. Past rows live in a ring, between margins that hold the edges of the strips
+beside them, or zeros where the image ends.
+
+A large batch fills the lanes with whole images. Otherwise images are cut into upright strips, and
+a strip's run needs the error that the one before it hands over. But a run soon forgets how it
+began, to the last bit. So the row is run again, from the last run's handovers, until those no
+longer change, which on photos takes two or three runs. The dots are exactly a serial scan's.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -18,8 +24,8 @@ from halftone_jax.methods.diffusion.layout import per_word, read_pixels, to_word
 from halftone_jax.methods.diffusion.weighting import Notes, Weighting
 from halftone_jax.xla import as_one_kernel
 
-SCALAR_UNROLL = 2
-"""With a single lane, a turn of the loop costs more than a pixel, so each turn does several."""
+Handover = list[jax.Array]
+"""For each k, what the pixel k ahead has received from its own row so far."""
 
 
 def diffuse(
@@ -30,15 +36,20 @@ def diffuse(
     taps: Taps,
     serpentine: bool,
 ) -> jax.Array:
-    """The packed rows of [lanes, height, width] images, of which `size` is real."""
-    scan = functools.partial(_scan, taps=taps, serpentine=serpentine, dtype=pixels.dtype)
-    by_row = to_words(pixels, axis=1).swapaxes(0, 1)
-    if len(pixels) > 1:
-        # A kernel that does nothing keeps XLA from fusing the two transposes. Fused, they read
-        # the lanes a whole image apart, and those reads compete for the same cache lines.
-        by_row = as_one_kernel(lambda rows: rows)(by_row)
-    words = by_row.swapaxes(1, 2)
-    return as_one_kernel(scan)(words, weighting, size, quantizer).transpose(2, 0, 1)
+    """The packed rows of images [image, height, strip, column], of which `size` is real.
+
+    The lanes of `weighting` go through the images for each strip in turn.
+    """
+    images, height, strips, width = pixels.shape
+    scan = functools.partial(
+        _scan, taps=taps, serpentine=serpentine, dtype=pixels.dtype, images=images
+    )
+    by_row = to_words(pixels, axis=1).transpose(1, 2, 0, 3).reshape(-1, strips * images, width)
+    # A kernel that does nothing keeps XLA from fusing the two transposes. Fused, they read the
+    # lanes a whole image apart, and those reads compete for the same cache lines.
+    words = as_one_kernel(lambda rows: rows)(by_row).swapaxes(1, 2)
+    packed = as_one_kernel(scan)(words, weighting, size, quantizer)
+    return lax.collapse(packed.reshape(height, -1, strips, images).transpose(3, 0, 2, 1), 2)
 
 
 def _scan(
@@ -50,11 +61,14 @@ def _scan(
     taps: Taps,
     serpentine: bool,
     dtype: jnp.dtype,
+    images: int,
 ) -> jax.Array:
     """Returns bytes [row, byte, lane]."""
     height, (width, lanes) = len(words) * per_word(dtype), words.shape[1:]
     margin = max(abs(ahead) for _, ahead in taps)
+    reach = max((ahead for down, ahead in taps if not down), default=1)
     slots = taps[-1][0] + 1
+    lefts = jnp.arange(lanes, dtype=jnp.int32) // images * width
 
     def direction(row: jax.Array) -> Any:
         return 1 - 2 * (row & 1) if serpentine else 1
@@ -63,73 +77,103 @@ def _scan(
         total = jnp.zeros((width, lanes), jnp.int32)
         for tap, (down, ahead) in enumerate(taps):
             if down:
-                slot, start = (
-                    (row - down) % slots,
-                    margin - ahead * direction(row - down),
-                )
-                errors, shares = _read(past, slot, start, width)
+                start = margin - ahead * direction(row - down)
+                errors, shares = _read(past, (row - down) % slots, start, width)
                 total += weighting.share(tap, shares) * errors
         return total
 
+    def remember(ring: jax.Array, row: jax.Array, values: jax.Array) -> jax.Array:
+        ring = write_row(ring, row % slots, margin, values)
+        if lanes > images:
+            ring = write_row(ring, row % slots, 0, _moved(values[width - margin :], images))
+            ring = write_row(ring, row % slots, margin + width, _moved(values[:margin], -images))
+        return ring
+
     def run_row(row: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
         past_errors, past_shares, results, out = state
-        notes = weighting.notes(read_pixels(words, row, dtype), row)
-        slot = row % slots
+        cols = lefts + jnp.arange(width)[:, None]
+        notes = weighting.notes(read_pixels(words, row, dtype), row, cols)
         if notes.shares is not None:
-            past_shares = write_row(past_shares, slot, margin, notes.shares)
+            past_shares = remember(past_shares, row, notes.shares)
         received = from_above(row, (past_errors, past_shares))
-        results = _run_along(
-            results, notes, received, direction(row), size[1], weighting, quantizer, taps
+        run = functools.partial(
+            _run_along, notes, received, direction(row), size[1] - lefts, weighting, quantizer, taps
         )
+        nothing = [jnp.zeros(lanes, jnp.int32)] * reach
+        if lanes > images:
+            results = _until_handovers_hold(run, nothing, results, direction(row), images)
+        else:
+            _, results = run(nothing, results)
         out = write_row(out, row, 0, quantizer.pack(results & 255))
-        return write_row(past_errors, slot, margin, results >> 8), past_shares, results, out
+        return remember(past_errors, row, results >> 8), past_shares, results, out
 
     ring = jnp.zeros((slots, width + 2 * margin, lanes), jnp.int32)
     out = jnp.zeros((height, width // BLOCK * quantizer.bytes_per_block, lanes), jnp.uint8)
-    # The columns of the padding are never visited, so they keep an error of 0.
     start = ring, ring, jnp.zeros((width, lanes), jnp.int32), out
     return lax.fori_loop(0, size[0], run_row, start)[-1]
 
 
+def _until_handovers_hold(
+    run: Callable[..., Any], guess: Handover, results: jax.Array, direction: Any, images: int
+) -> jax.Array:
+    """Each run settles at least one more strip, so even dots that never forget come to an end."""
+
+    def run_again(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        guess, results, _ = state
+        taken = [jnp.where(direction > 0, _moved(g, images), _moved(g, -images)) for g in guess]
+        given, results = run(taken, results)
+        return given, results, (jnp.stack(given) != jnp.stack(guess)).any()
+
+    return lax.while_loop(lambda state: state[2], run_again, (guess, results, jnp.array(True)))[1]
+
+
 def _run_along(
-    results: jax.Array,
     notes: Notes,
     from_above: jax.Array,
     direction: Any,
-    length: jax.Array,
+    lengths: jax.Array,
     weighting: Weighting,
     quantizer: Quantizer,
     taps: Taps,
-) -> jax.Array:
-    """The serial part: sets the first `length` of `results` to error << 8 | gray index."""
-    lanes = results.shape[1]
+    handed: Handover,
+    results: jax.Array,
+) -> tuple[Handover, jax.Array]:
+    """The serial part: sets `results` to error << 8 | gray index, with no error past `lengths`."""
+    width, lanes = results.shape
     same_row = [(tap, ahead) for tap, (down, ahead) in enumerate(taps) if not down]
+    # A single lane skips its padding, since masking would lengthen the chain from pixel to pixel.
+    length = lengths[0] if lanes == 1 else width
     first = jnp.where(direction > 0, 0, length - 1)
 
     def run_pixel(step: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
-        pending, results = state  # pending[k] is what the pixel k ahead has received in this row.
+        pending, results = state
         col = first + direction * step
         note, received = _read((notes, from_above), col, 0, lanes)
         value = quantizer.value(note.pixel, received + pending[0])
         gray, index = quantizer.round(note.judged(value))
-        error = value - gray
+        error = value - gray if lanes == 1 else jnp.where(col < lengths, value - gray, 0)
+        results = write_row(results, col, 0, error << 8 | index)
+        if lanes > 1:  # Reading it back keeps XLA from computing it again for each of its uses.
+            error = read_row(results, col, 0, lanes) >> 8
         pending = [*pending[1:], jnp.zeros_like(error)]
         for tap, ahead in same_row:
             pending[ahead - 1] += weighting.share(tap, note.shares) * error
-        return pending, write_row(results, col, 0, error << 8 | index)
+        return pending, results
 
-    def run_several(turn: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
-        for offset in range(SCALAR_UNROLL):
-            state = run_pixel(turn * SCALAR_UNROLL + offset, state)
-        return state
-
-    reach = max((ahead for _, ahead in same_row), default=1)
-    state = [jnp.zeros(lanes, jnp.int32)] * reach, results
     if lanes > 1:
-        return lax.fori_loop(0, length, run_pixel, state)[1]
-    turns = length // SCALAR_UNROLL
-    state = lax.fori_loop(0, turns, run_several, state)
-    return lax.fori_loop(turns * SCALAR_UNROLL, length, run_pixel, state)[1]
+        return lax.fori_loop(0, length, run_pixel, (handed, results))
+
+    def run_two(turn: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
+        return run_pixel(2 * turn + 1, run_pixel(2 * turn, state))
+
+    # With a single lane, a turn of the loop costs more than a pixel.
+    state = lax.fori_loop(0, length // 2, run_two, (handed, results))
+    return lax.fori_loop(length // 2 * 2, length, run_pixel, state)
+
+
+def _moved(values: jax.Array, lanes: int) -> jax.Array:
+    """Shifts the last axis this far up, filling with zeros."""
+    return lax.pad(values, jnp.int32(0), [(0, 0, 0)] * (values.ndim - 1) + [(lanes, -lanes, 0)])
 
 
 def _read(arrays: Any, row: Any, start: Any, count: int) -> Any:

@@ -36,7 +36,7 @@ class FixedWeighting(NamedTuple):
 
     shares: jax.Array
 
-    def notes(self, pixels: jax.Array, row: jax.Array) -> Notes:
+    def notes(self, pixels: jax.Array, row: jax.Array, cols: jax.Array) -> Notes:
         return Notes(pixels)
 
     def share(self, tap: int, packed: Any) -> jax.Array:
@@ -52,7 +52,7 @@ class VariableWeighting:
     kernel: VariableKernel
     tones: Tones
 
-    def notes(self, pixels: jax.Array, row: jax.Array) -> Notes:
+    def notes(self, pixels: jax.Array, row: jax.Array, cols: jax.Array) -> Notes:
         # With more levels, the way from one gray to the next stands for the whole range.
         way = pixels if self.tones.is_black_and_white else self.tones.position(pixels) % WHITE
         gray = lax.div(way + _PER_8_BIT_STEP // 2, jnp.int32(_PER_8_BIT_STEP))
@@ -62,7 +62,7 @@ class VariableWeighting:
         entries = table.at[gray].get(mode="clip", wrap_negative_indices=False)
         if self.kernel.modulation is None:
             return Notes(pixels, entries)
-        noise = pixel_noise(self.seeds, row, jnp.arange(len(pixels))[:, None]) >> 25
+        noise = pixel_noise(self.seeds, row, cols) >> 25
         hundredths = noise.astype(jnp.int32) * (entries & 127)
         scale = _PER_8_BIT_STEP * np.diff(self.tones.fixed).min() / WHITE
         raised_by = hundredths * round(scale / 100 * 2**15) >> 15
