@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import functools
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ import jax
 import numpy as np
 
 from experiments.datasets import ClassSettings, PhotoReader
-from halftone_jax import sharding
+from halftone_jax import cores, sharding
 from halftone_jax.data import distortions, halftones, photos
 
 Extractor = Callable[[jax.Array], jax.Array]
@@ -73,7 +72,7 @@ def stream(
             yield dict(zip(views, stacked, strict=True))
 
     # The classes compile and run side by side, while this thread decodes the next batch.
-    with ThreadPoolExecutor(min(len(classes), os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(len(classes), cores.COUNT)) as pool:
         for batch in batches:
             names, _, pixels = photos.pad_photos(batch, size)
             pixels = sharding.split(pixels)

@@ -3,7 +3,6 @@
 import concurrent.futures
 import functools
 import math
-import os
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ import halftone_jax as hj
 from experiments import console
 from experiments.identification import pictures
 from experiments.identification.sources import Sources
+from halftone_jax import cores
 from halftone_jax.features.busy_tiles import SIDE, Tiles, busy_tiles
 from halftone_jax.features.orientations import ORIENTATIONS, orient
 from halftone_jax.forensics import class_signatures, identifier
@@ -51,7 +51,7 @@ def make_examples(
     shares = np.array([_share(name) for name in methods] + list(_OTHER_SHARES.values()))
     labels = np.searchsorted(np.cumsum(shares) / shares.sum(), (np.arange(batches) + 0.5) / batches)
     make = functools.partial(_batch, Sources(pool, texts, methods, screens))
-    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as threads:
+    with concurrent.futures.ThreadPoolExecutor(cores.COUNT) as threads:
         made = threads.map(make, random.spawn(batches), random.permutation(labels))
         parts = list(console.progress(made, "halftoning", total=batches, unit="batch"))
     return Examples(*map(np.concatenate, zip(*parts, strict=True)))

@@ -12,6 +12,7 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from halftone_jax import cores
 from halftone_jax.arrays import as_image, to_unit
 
 EYES = ("gaussian", "kim_allebach", "nasanen")
@@ -48,7 +49,7 @@ def quality(halftone: ArrayLike, original: ArrayLike) -> Quality:
         raise ValueError(f"the shapes differ: {images[0].shape} and {images[1].shape}")
     if min(images[0].shape[-2:]) <= 2 * _SSIM_RADIUS:
         raise ValueError(f"quality needs over {2 * _SSIM_RADIUS} pixels a side, for SSIM's window")
-    return _quality(*images)
+    return cores.over_batch(_quality, images[0].shape[:-2], *images, least=1 << 16)
 
 
 @jax.jit

@@ -13,7 +13,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from halftone_jax import arrays
+from halftone_jax import arrays, cores
 
 SECTORS = 8
 """Sector a of the directional distribution is centred on a * 22.5 degrees, anticlockwise."""
@@ -66,7 +66,8 @@ def sha(patches: ArrayLike, *, average: bool = False) -> SHA:
         )
     if average and (pixels.ndim < 3 or not pixels.shape[-3]):
         raise ValueError(f"average=True needs a batch of patches, got the shape {pixels.shape}")
-    return _measure(pixels if average else pixels[..., None, :, :])
+    groups = pixels if average else pixels[..., None, :, :]
+    return cores.over_batch(_measure, groups.shape[:-3], groups, least=1 << 18)
 
 
 @jax.jit

@@ -3,14 +3,13 @@
 import dataclasses
 import functools
 import itertools
-import os
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from halftone_jax import cores
 from halftone_jax.features.orientations import to_upright
 from halftone_jax.forensics.dots import Grid
 from halftone_jax.methods.tones import Tones
@@ -48,8 +47,7 @@ def run_plan(page: np.ndarray, plan: Plan, dtype: np.dtype, *, linear: bool) -> 
     source, target = (to_upright(a, plan.orientation) for a in (plan.grid.sample(page), gray))
     restore_tile = functools.partial(_restore_tile, source, target, _Tables.of(plan, linear))
     corners = itertools.product(*(range(0, length, TILE) for length in source.shape))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(restore_tile, corners))
+    cores.each(restore_tile, corners)
     return _enlarged(gray, plan.grid, page.shape)
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from halftone_jax.arrays import as_image
+from halftone_jax import cores
+from halftone_jax.arrays import Image, as_image
 from halftone_jax.methods import ordered
 from halftone_jax.methods.catalog import Spec, lookup
 from halftone_jax.methods.dbs import DBS, direct_binary_search
@@ -50,8 +51,14 @@ def halftone(
     Returns:
         The halftone, with the image's shape, dtype and range.
     """
-    spec = lookup(method)
-    return _render(as_image(image), spec, _tones(spec, levels, linear), key, None)
+    spec, pixels = lookup(method), as_image(image)
+    render = functools.partial(_render, spec=spec, tones=_tones(spec, levels, linear), size=None)
+    seeds = _seeds(key, pixels)
+    # Screens run at the speed of memory, and a kernel has leaves only if it is traced.
+    if spec.family in ("ordered", "multitone", "random") or jax.tree.leaves(spec):
+        return render(pixels, seeds)
+    least = 1 << 15 if isinstance(spec, DBS) else 1 << 20
+    return cores.over_batch(render, pixels.shape[:-2], pixels, seeds, least=least)
 
 
 def halftone_any_size(
@@ -67,7 +74,7 @@ def halftone_any_size(
     padded = np.zeros((*batch, *_padded_shape(height, width)), pixels.dtype)
     padded[..., :height, :width] = pixels
     size = np.array([height, width], np.int32)
-    dots = _render(padded, spec, _tones(spec, levels, linear), key, size)
+    dots = _render(padded, _seeds(key, pixels), spec, _tones(spec, levels, linear), size)
     return np.asarray(dots)[..., :height, :width]
 
 
@@ -90,15 +97,19 @@ def _tones(spec: Spec, levels: Levels | None, linear: bool) -> Tones:
     return tones
 
 
+def _seeds(key: jax.Array | None, images: Image) -> jax.Array | None:
+    return None if key is None else seeds_of(key, images.shape[:-2])
+
+
 @jax.jit
 def _render(
-    image: jax.Array, spec: Spec, tones: Tones, key: jax.Array | None, size: jax.Array | None
+    image: jax.Array, seeds: jax.Array | None, spec: Spec, tones: Tones, size: jax.Array | None
 ) -> jax.Array:
     """`size` is the part of a padded image that is real."""
     if not image.size:
         return image
     gray = tones.to_mixing_scale(lax.stop_gradient(image).reshape(-1, *image.shape[-2:]))
-    seeds = seeds_of(key, image.shape[:-2]).ravel()
+    seeds = seeds_of(None, gray.shape[:1]) if seeds is None else seeds.ravel()
     size = jnp.array(gray.shape[1:], jnp.int32) if size is None else size
     codes = _gray_indices(gray, spec, tones, seeds, size)
     return tones.paint(codes, image.dtype).reshape(image.shape)

@@ -9,6 +9,7 @@ def pixel_noise(seed: jax.Array, row: jax.Array, col: jax.Array) -> jax.Array:
     return _mix(_mix(seed ^ _mix(row.astype(jnp.uint32))) + col.astype(jnp.uint32))
 
 
+@jax.jit(static_argnums=1)
 def seeds_of(key: jax.Array | None, batch_shape: tuple[int, ...]) -> jax.Array:
     """A uint32 seed for each image, from one JAX key or one per image. None is key 0."""
     words = jnp.zeros(2, jnp.uint32) if key is None else jax.random.key_data(key)

@@ -1,5 +1,6 @@
 """The convolutional network of Guo and Sankarasrinivasan (2021), section II-B."""
 
+import functools
 from collections.abc import Sequence
 
 import jax
@@ -8,10 +9,11 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from halftone_jax import arrays, sharding
+from halftone_jax import arrays, cores, sharding
 from halftone_jax.models import winograd
 
 PADDINGS = ("valid", "same")
+_AT_ONCE = 128  # Patches. Each has 170 kB of features.
 
 
 class CNN(nnx.Module):
@@ -75,6 +77,13 @@ class CNN(nnx.Module):
 
     def __call__(self, patches: arrays.Image) -> Float[Array, "*b classes"]:
         """The logits of patches [..., patch_size, patch_size], in any image dtype."""
+        patches = arrays.as_image(patches)
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((self, patches))):
+            return self._logits(patches)
+        logits = functools.partial(_compiled_logits, self)
+        return cores.over_batch(logits, patches.shape[:-2], patches, least=1 << 13, most=_AT_ONCE)
+
+    def _logits(self, patches: arrays.Image) -> Float[Array, "*b classes"]:
         if self.uses_winograd and self.padding == "valid" and not self.pooling:
             features = _convolve(self._inputs(patches), self.convolutions)
         else:
@@ -103,6 +112,9 @@ class CNN(nnx.Module):
         if patches.shape[-2:] != shape:
             raise ValueError(f"this CNN takes patches of shape {shape}, got {patches.shape}")
         return 2 * arrays.to_unit(arrays.as_image(patches)).reshape(-1, *shape, 1) - 1
+
+
+_compiled_logits = jax.jit(CNN._logits)
 
 
 def cross_entropy(

@@ -9,7 +9,7 @@ from flax import nnx
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from halftone_jax import arrays, files, storage
+from halftone_jax import arrays, cores, files, storage
 from halftone_jax.features import patches
 from halftone_jax.models.cnn import CNN
 
@@ -87,7 +87,7 @@ class PatchClassifier:
         if len(owners):
             pixels = _fill(np.concatenate(chosen), len(owners) + -len(owners) % _AT_ONCE)
             parts = np.split(pixels, len(pixels) // _AT_ONCE)
-            outputs = [class_probabilities(part, self.model) for part in parts]
+            outputs = cores.each(lambda part: class_probabilities(part, self.model), parts)
             probabilities = np.concatenate(outputs)[: len(owners)]
         shape = *images.shape[:-2], len(self.classes)
         return Ballot(*(x.reshape(shape) for x in count_votes(probabilities, owners, len(chosen))))
