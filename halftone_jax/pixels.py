@@ -9,6 +9,8 @@ from numpy.typing import DTypeLike
 WHITE = 65535
 """White on the 16-bit scale that the integer methods compute on."""
 
+_CACHED = 1 << 17  # Pixels.
+
 
 def as_pixels(image: Any, *, check_range: bool = True) -> np.ndarray:
     """Checks an image, or a batch of them, and brings it to the host. See `arrays.as_image`."""
@@ -64,6 +66,13 @@ def to_bytes(image: np.ndarray) -> np.ndarray:
     if image.dtype == np.uint16:  # By table, because floats would take twice the memory.
         return to_bytes(np.arange(WHITE + 1) / WHITE)[image]
     return np.round(image * np.float32(255 / white_of(image.dtype))).astype(np.uint8)
+
+
+def is_two_level(image: np.ndarray) -> bool:
+    """Whether every pixel is black or white. A gray picture is found out after its first rows."""
+    flat, white = image.reshape(-1), white_of(image.dtype)
+    parts = (flat[start : start + _CACHED] for start in range(0, len(flat), _CACHED))
+    return image.dtype == bool or all(((part == 0) | (part == white)).all() for part in parts)
 
 
 def _is_float(array: Any) -> bool:

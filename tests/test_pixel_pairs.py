@@ -19,6 +19,12 @@ def loop_counts(image, radius):
     return counts
 
 
+def both_ways(image, *arguments, **options):
+    """A plain call sees that an image has two levels and counts bits; under jit it multiplies."""
+    count = lambda image: hj.pixel_pairs(image, *arguments, **options)  # noqa: E731
+    return np.asarray(count(image)), np.asarray(jax.jit(count)(image))
+
+
 def dots(*shape, seed=0):
     return np.random.default_rng(seed).random(shape) < 0.4
 
@@ -37,7 +43,8 @@ def test_counts_match_a_loop(shape, radius):
 @pytest.mark.parametrize("dtype", [bool, np.float32])
 def test_an_image_of_many_stretches_matches_shifted_slices(dtype):
     image = dots(801, 703)
-    pairs = hj.pixel_pairs(image.astype(dtype), 2, normalize=False)
+    pairs, compiled = both_ways(image.astype(dtype), 2, normalize=False)
+    np.testing.assert_array_equal(pairs, compiled, strict=True)
     for dy, dx in np.ndindex(3, 5):
         first = image[: 801 - dy, max(2 - dx, 0) : 703 - max(dx - 2, 0)]
         second = image[dy:, max(dx - 2, 0) : 703 - max(2 - dx, 0)]
@@ -50,19 +57,26 @@ def test_every_dtype_gives_the_same_matrices(dtype, white):
     image = ~dots(37, 13)
     expected = loop_counts(image, 5)
     expected /= expected.sum((1, 2), keepdims=True)
-    np.testing.assert_allclose(hj.pixel_pairs(image.astype(dtype) * white), expected, rtol=1e-6)
+    for pairs in both_ways(image.astype(dtype) * white):
+        np.testing.assert_allclose(pairs, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", [bool, float])
 @pytest.mark.parametrize("white", [False, True])
 def test_a_flat_image_has_one_kind_of_pair(dtype, white):
-    pairs = np.asarray(hj.pixel_pairs(np.full((37, 13), white, dtype)))
-    np.testing.assert_allclose(pairs.sum((1, 2)), [not white, 0, white], rtol=1e-6)
+    for pairs in both_ways(np.full((37, 13), white, dtype)):
+        np.testing.assert_allclose(pairs.sum((1, 2)), [not white, 0, white], rtol=1e-6)
 
 
 def test_a_white_page_beyond_the_integers_of_float32_has_no_black_pairs():
-    pairs = hj.pixel_pairs(np.full((4201, 4099), 255, np.uint8), 1)
-    assert not pairs.m00.any() and not pairs.m10.any()
+    for m00, m10, _ in both_ways(np.full((4201, 4099), 255, np.uint8), 1):
+        assert not m00.any() and not m10.any()
+
+
+def test_one_gray_pixel_at_the_end_of_a_page_is_not_taken_for_white():
+    page = np.zeros((500, 600), np.uint8)
+    page[-1, -1] = 51
+    assert hj.pixel_pairs(page, 0, normalize=False).m11.item() == pytest.approx(0.2**2)
 
 
 def test_pillows_one_bit_arrays():

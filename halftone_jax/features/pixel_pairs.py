@@ -17,6 +17,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Num
 
 from halftone_jax import arrays
+from halftone_jax.pixels import is_two_level
 
 MAX_RADIUS = 64
 _WORD = 32
@@ -45,9 +46,9 @@ def pixel_pairs(
     """The pixel-pair matrices M00, M10 and M11 of Zeng et al., section 3.
 
     Args:
-        halftone: [..., height, width], see `arrays.Image`. Bool is packed into bits, which is
-            fastest. Otherwise gray levels p and q in [0, 1] add pq to M11, (1 - p)(1 - q) to M00
-            and the rest to M10, which gives the same counts on a two-level image.
+        halftone: [..., height, width], see `arrays.Image`. Gray levels p and q in [0, 1] add
+            pq to M11, (1 - p)(1 - q) to M00 and the rest to M10. Black and white is counted as
+            bits, which is much faster; under `jit`, pass it as bool for that.
         radius: R, the greatest offset along each axis. The matrices have the side L = 2R + 1.
         block: The paper's K: pairs stay inside K x K blocks, and pixels left over at the right
             and bottom are ignored. By default the whole image is one block.
@@ -65,7 +66,10 @@ def pixel_pairs(
         raise ValueError(f"block must be at least 1, got {block}")
     if image.shape[-2] * image.shape[-1] >= 2**31:
         raise ValueError(f"pairs are counted in int32, too few for an image of {image.shape[-2:]}")
-    return _pixel_pairs(image, int(radius), block, normalize, as_bytes or image.dtype == bool)
+    is_bool = as_bytes or image.dtype == bool
+    can_look = jax.default_backend() == "cpu" and not isinstance(image, jax.core.Tracer)
+    bits = is_bool or (can_look and is_two_level(np.asarray(image)))
+    return _pixel_pairs(image, int(radius), block, normalize, bits, "i4" if is_bool else "f4")
 
 
 def normalized(counts: Num[Array, "*b l l"]) -> Float[Array, "*b l l"]:
@@ -75,9 +79,9 @@ def normalized(counts: Num[Array, "*b l l"]) -> Float[Array, "*b l l"]:
     return jnp.where(total > 0, counts / jnp.where(total > 0, total, 1), 0)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3, 4))
+@functools.partial(jax.jit, static_argnums=(1, 2, 3, 4, 5))
 def _pixel_pairs(
-    images: Array, radius: int, block: int | None, normalize: bool, bits: bool
+    images: Array, radius: int, block: int | None, normalize: bool, bits: bool, dtype: str
 ) -> PixelPairs:
     *batch, height, width = images.shape
     count = functools.partial(_count_image, radius=radius, block=block, bits=bits)
@@ -86,7 +90,7 @@ def _pixel_pairs(
     most = max((_BITS_AT_ONCE if bits else _GRAYS_AT_ONCE) // (height * width), 1)
     group = max(size for size in range(1, most + 1) if len(flat) % size == 0)
     counts = lax.map(jax.vmap(count), flat.reshape(-1, group, height, width))
-    counts = counts.reshape(*batch, *counts.shape[2:])
+    counts = counts.reshape(*batch, *counts.shape[2:]).astype(dtype)
     return PixelPairs(*jnp.moveaxis(normalized(counts) if normalize else counts, -3, 0))
 
 

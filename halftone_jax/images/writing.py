@@ -15,7 +15,7 @@ from PIL import Image, PngImagePlugin, TiffImagePlugin
 
 from halftone_jax import files
 from halftone_jax.images.page import INCHES_PER_METRE, ImageError, Page
-from halftone_jax.pixels import white_of
+from halftone_jax.pixels import is_two_level
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +72,7 @@ def encode_page(path: Path, page: Page) -> bytes:
     _check_pixels(page.pixels)
     if max(page.pixels.shape) > output.max_side:
         raise ImageError(path, f"{path.suffix} cannot hold over {output.max_side} pixels a side")
-    is_bilevel = _is_bilevel(page.pixels)
+    is_bilevel = page.pixels.ndim == 2 and is_two_level(page.pixels)
     if is_bilevel and output is _PNG:
         return _bilevel_png(page)
     image = _to_pillow(page.pixels, is_bilevel)
@@ -147,11 +147,6 @@ def _check_pixels(pixels: np.ndarray) -> None:
             "a page is [height, width] of bool, uint8 or uint16, or [3, height, width] of uint8; "
             f"got {pixels.shape} of {pixels.dtype}"
         )
-
-
-def _is_bilevel(pixels: np.ndarray) -> bool:
-    white = white_of(pixels.dtype)
-    return pixels.ndim == 2 and bool(np.count_nonzero(pixels) == np.count_nonzero(pixels == white))
 
 
 def _to_pillow(pixels: np.ndarray, is_bilevel: bool) -> Image.Image:
