@@ -19,6 +19,7 @@ from halftone_jax.methods.noise import pixel_noise
 
 _RADIUS = 16  # The spacing of the dots at the faintest 8-bit gray.
 _OFFSETS = np.arange(-_RADIUS, _RADIUS + 1, dtype=np.int32)
+_RUN = 2 * _RADIUS
 _TAKEN = 1 << 30  # Lifts a site with a dot above every empty site.
 _DBS_LEVELS = 256
 
@@ -54,19 +55,25 @@ def _checked(shape: Sequence[int]) -> tuple[int, int]:
 
 
 class _Field(NamedTuple):
-    """The filtered pattern, with each row's extremes so that a search need not read it all."""
+    """The filtered pattern, with the minima of its runs and rows, so that no step reads it all."""
 
     values: jax.Array
-    lowest: jax.Array
-    highest: jax.Array
+    of_runs: jax.Array
+    of_rows: jax.Array
+
+    @classmethod
+    def of(cls, values: jax.Array) -> "_Field":
+        rows, runs = jnp.arange(len(values)), jnp.arange(-(-values.shape[1] // _RUN))
+        of_runs = _minima(values, rows, runs)
+        return cls(values, of_runs, of_runs.min(axis=1))
 
     def largest_void(self) -> jax.Array:
-        row = jnp.argmin(self.lowest)
+        row = jnp.argmin(self.of_rows)
         return (row * self.values.shape[1] + jnp.argmin(self.values[row])).astype(jnp.int32)
 
     def inverted(self) -> "_Field":
         """The field of the black dots, up to a constant: its voids are this one's clusters."""
-        return _Field(-self.values, -self.highest, -self.lowest)
+        return _Field.of(-self.values)
 
     def at(self, site: jax.Array) -> jax.Array:
         return self.values[divmod(site, self.values.shape[1])]
@@ -75,11 +82,20 @@ class _Field(NamedTuple):
         height, width = self.values.shape
         rows, cols = (site // width + _OFFSETS) % height, (site % width + _OFFSETS) % width
         values = self.values.at[rows[:, None], cols].add(bump)
-        return _Field(
-            values,
-            self.lowest.at[rows].set(values[rows].min(axis=1)),
-            self.highest.at[rows].set(values[rows].max(axis=1)),
-        )
+        # A bump meets the runs at its two ends, and perhaps the last, which is short.
+        runs = jnp.append(cols[:: 2 * _RADIUS], width - 1) // _RUN
+        of_runs = self.of_runs.at[rows[:, None], runs].set(_minima(values, rows, runs))
+        return _Field(values, of_runs, self.of_rows.at[rows].set(of_runs[rows].min(axis=1)))
+
+
+def _minima(values: jax.Array, rows: jax.Array, runs: jax.Array) -> jax.Array:
+    """[row, run]. A short last run reaches back into the one before."""
+    shape = 1, min(_RUN, values.shape[1])
+
+    def minimum(row: jax.Array, run: jax.Array) -> jax.Array:
+        return lax.dynamic_slice(values, (row, run * _RUN), shape).min()
+
+    return jax.vmap(jax.vmap(minimum, (None, 0)), (0, None))(rows, runs.astype(rows.dtype))
 
 
 _State = tuple[_Field, jax.Array]
@@ -93,14 +109,15 @@ def _void_and_cluster(key: jax.Array, shape: tuple[int, int]) -> jax.Array:
     field, sites = _random_start(key, shape)
     field = _with_dots(field, bump, sites[:count])
 
-    def move_tightest_cluster(state: _State) -> _State:
-        cluster = state[0].inverted().largest_void()
-        field, void = _move(state[0], bump, cluster)
-        return field, void != cluster
+    def move_tightest_cluster(state: tuple) -> tuple:
+        field, inverse, _ = state
+        cluster = inverse.largest_void()
+        field, void = _move(field, bump, cluster)
+        return field, inverse.plus(bump, cluster).plus(-bump, void), void != cluster
 
-    start = (field, jnp.array(count > 0))
-    field, _ = lax.while_loop(lambda state: state[1], move_tightest_cluster, start)
-    _, removed = _fill((field.inverted(), sites), bump, 0, count)
+    start = (field, field.inverted(), jnp.array(count > 0))
+    field, inverse, _ = lax.while_loop(lambda state: state[2], move_tightest_cluster, start)
+    _, removed = _fill((inverse, sites), bump, 0, count)
     _, added = _fill((field, sites), bump, count, area)
     return _ranks(jnp.concatenate([removed[:count][::-1], added[count:]]), shape)
 
@@ -157,8 +174,7 @@ def _random_start(key: jax.Array, shape: tuple[int, int]) -> _State:
     """An empty field, just rough enough to break ties, and all its sites in random order."""
     seed = jax.random.bits(key, dtype=jnp.uint32)
     noise = pixel_noise(seed, jnp.arange(shape[0])[:, None], jnp.arange(shape[1]))
-    values = (noise % 16).astype(jnp.int32)
-    field = _Field(values, values.min(axis=1), values.max(axis=1))
+    field = _Field.of((noise % 16).astype(jnp.int32))
     return field, jnp.argsort(noise.ravel()).astype(jnp.int32)
 
 
