@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import halftone_jax as hj
-from halftone_jax.features.patches import standard_curves
+from halftone_jax.features.patches import measure_standard, standard_curves
 
 RAMP = np.tile(np.linspace(-40, 295, 256).clip(0, 255).astype(np.uint8), (256, 1))
 
@@ -62,11 +62,10 @@ def test_random_offsets_meet_every_phase_and_follow_each_images_key():
     assert (patches.corners[0] != patches.corners[1]).any()
 
 
-def test_the_standard_patch_can_first_be_made_under_jit():
+def test_the_stored_standard_is_what_dbs_gives_even_under_jit():
     dots = hj.halftone(RAMP, "dbs")
-    expected = standard_curves(32).rapsd
-    standard_curves.cache_clear()
-    np.testing.assert_array_equal(jax.jit(lambda: standard_curves(32).rapsd)(), expected)
+    measured = jax.jit(lambda: measure_standard(32))()
+    np.testing.assert_allclose(np.hstack(measured), np.hstack(standard_curves(32)), rtol=1e-4)
     assert jax.eval_shape(jax.vmap(hj.select_patches), dots[None]).kept.shape == (1, 64)
 
 

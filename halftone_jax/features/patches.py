@@ -5,6 +5,8 @@ That keeps nothing of many ordered dithers, so each image also keeps its best fe
 """
 
 import functools
+import json
+from importlib import resources
 from typing import NamedTuple
 
 import jax
@@ -21,7 +23,7 @@ RULES = ("sha", "entropy", "random")
 THRESHOLD, CLUSTERED_THRESHOLD = 0.7, 0.4
 """The paper's least correlation for dispersed dots, and for clustered ones."""
 
-FLOOR = 16
+PAPER_SIZE, FLOOR = 32, 16
 _ENTROPY_WINDOW = 5
 
 
@@ -44,7 +46,7 @@ class Patches(NamedTuple):
 def select_patches(
     halftone: ArrayLike,
     *,
-    size: int = 32,
+    size: int = PAPER_SIZE,
     rule: str = "sha",
     threshold: float = THRESHOLD,
     floor: int = FLOOR,
@@ -126,6 +128,14 @@ def keep(scores: Float[Array, " n"], *, rule: str, threshold: float, floor: int)
 
 @functools.cache
 def standard_curves(size: int) -> SHA:
+    """`measure_standard`. That takes a second to compile, so the paper's size is stored."""
+    if size != PAPER_SIZE:
+        return measure_standard(size)
+    stored = json.loads((resources.files(__package__) / "standard_patch.json").read_bytes())
+    return SHA(*(np.float32(stored[name]) for name in SHA._fields))  # type: ignore[arg-type]
+
+
+def measure_standard(size: int) -> SHA:
     """The mean curves of 64 standard patches: DBS halftones of the gray level 128."""
     with jax.core.eval_context():  # A constant, even if first asked for under jit.
         dots = np.asarray(render(np.full((8 * size, 8 * size), 128, np.uint8), "dbs"))
