@@ -8,12 +8,12 @@ import dataclasses
 import functools
 import itertools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from experiments import metrics
+from experiments import console, metrics
 from experiments.datasets import PhotoReader
 from experiments.reports import Report, Table
 from experiments.samples import Samples
@@ -25,22 +25,33 @@ from halftone_jax.methods import catalog
 from halftone_jax.models import srkda
 
 Predictor = Callable[[np.ndarray], np.ndarray]
-Fit = Callable[..., Predictor]
+Fit = Callable[..., Iterator[Predictor]]
 
 _VALIDATION_SHARE = 1 / 4
 
 
 @dataclasses.dataclass(frozen=True)
 class Learner:
-    """`fit(features, labels, **settings)`, and the settings to choose from."""
+    """`fit(features, labels, **choices)` yields a predictor for each of `grid(choices)`, in order.
+
+    So it can share work between them.
+    """
 
     fit: Fit
-    candidates: Sequence[Mapping[str, Any]]
+    choices: Mapping[str, Sequence[Any]]
+
+    def fit_one(self, features: np.ndarray, labels: np.ndarray, **settings: Any) -> Predictor:
+        return next(self.fit(features, labels, **{name: [v] for name, v in settings.items()}))
 
 
-def grid(**values: Sequence[Any]) -> list[dict[str, Any]]:
-    """Every combination of the values."""
-    return [dict(zip(values, row, strict=True)) for row in itertools.product(*values.values())]
+def grid(choices: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    """Every combination of the choices. The last varies fastest."""
+    return [dict(zip(choices, row, strict=True)) for row in itertools.product(*choices.values())]
+
+
+def one_by_one(fit: Callable[..., Predictor]) -> Fit:
+    """A `Learner`'s fit, from one that takes a single value of each setting."""
+    return lambda features, labels, **choices: (fit(features, labels, **s) for s in grid(choices))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,8 +75,8 @@ class SweepSettings(SrkdaSettings):
         """SRKDA, with these flags' kernel unless another is given."""
         fit = functools.partial(_fit_srkda, kernel=kernel or self.kernel, rank=self.rank)
         if (kernel or self.kernel) == "linear":
-            return Learner(fit, grid(ridge=(1e-3, 1e-2, 1e-1, 1, 10, 100)))
-        return Learner(fit, grid(gamma=self.gammas, ridge=self.ridges))
+            return Learner(fit, {"ridge": (1e-3, 1e-2, 1e-1, 1, 10, 100)})
+        return Learner(fit, {"gamma": self.gammas, "ridge": self.ridges})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,9 +94,22 @@ class FeatureSweepSettings(SweepSettings):
         return {features.name: features for features in every}
 
 
-def _fit_srkda(features: np.ndarray, labels: np.ndarray, **settings: Any) -> Predictor:
-    model = srkda.fit(features, labels, **settings)
-    return lambda rows: np.asarray(srkda.predict(model, rows))
+def _fit_srkda(
+    features: np.ndarray,
+    labels: np.ndarray,
+    *,
+    kernel: str,
+    rank: int,
+    ridge: Sequence[float],
+    gamma: Sequence[float] = srkda.GAMMAS,
+) -> Iterator[Predictor]:
+    def predict(model: srkda.Model, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(srkda.predict(model, rows))
+
+    for model in srkda.fit_each(features, labels, kernel, gamma, ridge, rank):
+        if model.ridge not in ridge:
+            console.say(f"a ridge is too small for float32 here; used {model.ridge:g}")
+        yield functools.partial(predict, model)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,7 +148,9 @@ class Sweep:
         chosen = self._choose(learner, features)
         rows: list[list[Cell]] = [[] for _ in tested]
         for size, (train, test) in self.parts.items():
-            predict, fitting = _timed(learner.fit, features[train], self._labels[train], **chosen)
+            predict, fitting = _timed(
+                learner.fit_one, features[train], self._labels[train], **chosen
+            )
             for row, shown in zip(rows, tested, strict=True):
                 predictions, testing = _timed(predict, shown[test])
                 accuracy = self._accuracy(test, predictions)
@@ -158,12 +184,9 @@ class Sweep:
         if len(pool) > self.settings.tuning_size:
             pool = self._cut(pool, self.settings.tuning_size, least_scenes=2)[0]
         train, held_out = self._cut(pool, round(len(pool) * (1 - _VALIDATION_SHARE)))
-
-        def merit(candidate: Mapping[str, Any]) -> float:
-            predict = learner.fit(features[train], self._labels[train], **candidate)
-            return self._accuracy(held_out, predict(features[held_out])).value
-
-        return max(learner.candidates, key=merit)
+        predictors = learner.fit(features[train], self._labels[train], **learner.choices)
+        merits = [self._accuracy(held_out, guess(features[held_out])).value for guess in predictors]
+        return grid(learner.choices)[int(np.argmax(merits))]
 
     def _accuracy(self, rows: np.ndarray, predictions: np.ndarray) -> metrics.Accuracy:
         return metrics.accuracy(self._labels[rows], predictions, self._scenes[rows])

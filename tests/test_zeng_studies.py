@@ -146,7 +146,7 @@ def test_a_sweep_never_trains_or_tunes_on_a_test_photo():
         return predict
 
     sweep = sweeps.Sweep(settings, None, samples.Samples({}, labels, scenes))
-    [cells] = sweep.run(sweeps.Learner(fit, sweeps.grid(guess=(0, 1))), scenes, scenes)
+    [cells] = sweep.run(sweeps.Learner(sweeps.one_by_one(fit), {"guess": (0, 1)}), scenes, scenes)
     assert [(c.train, c.test, c.chosen) for c in cells] == [
         (48, 72, {"guess": 1}),
         (96, 24, {"guess": 1}),

@@ -1,6 +1,8 @@
 """The baselines' classifiers. Each has six candidate settings, as many as SRKDA has by default."""
 
+import functools
 import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
-from experiments.sweeps import Fit, Learner, Predictor, grid
+from experiments.sweeps import Fit, Learner, Predictor, one_by_one
 from halftone_jax.models import class_matrices
 
 EPOCHS = 100
@@ -24,17 +26,22 @@ def on_class_scores(fit: Fit) -> Fit:
     """Makes a fit take the scores M . G, with G learnt from its own training samples."""
 
     def fit_scores(
-        features: np.ndarray, labels: np.ndarray, *, step: float = 0.02, **settings: Any
-    ) -> Predictor:
-        matrices = class_matrices.fit(_with_one(features), labels, step=step).matrices
-
-        def scores(rows: np.ndarray) -> np.ndarray:
-            return np.asarray(class_matrices.scores(matrices, _with_one(rows)), float)
-
-        predict = fit(scores(features), labels, **settings)
-        return lambda rows: predict(scores(rows))
+        features: np.ndarray, labels: np.ndarray, *, step: Sequence[float] = (0.02,), **choices: Any
+    ) -> Iterator[Predictor]:
+        for one_step in step:
+            matrices = class_matrices.fit(_with_one(features), labels, step=one_step).matrices
+            for predict in fit(_scores(matrices, features), labels, **choices):
+                yield functools.partial(_predict_by_scores, predict, matrices)
 
     return fit_scores
+
+
+def _predict_by_scores(predict: Predictor, matrices: Any, rows: np.ndarray) -> np.ndarray:
+    return predict(_scores(matrices, rows))
+
+
+def _scores(matrices: Any, rows: np.ndarray) -> np.ndarray:
+    return np.asarray(class_matrices.scores(matrices, _with_one(rows)), float)
 
 
 def _with_one(rows: np.ndarray) -> np.ndarray:
@@ -81,12 +88,18 @@ def _fit_naive_bayes(features: np.ndarray, labels: np.ndarray, smoothing: float)
     return _trained([GaussianNB(var_smoothing=smoothing)], features, labels)
 
 
-BACK_PROPAGATION = Learner(_fit_network, grid(hidden=(32, 128), decay=(1e-4, 1e-2, 1e-1)))
-RBF_NETWORK = Learner(_fit_rbf_network, grid(centres=(256, 512), gamma=(0.03, 0.1, 0.3)))
-SVM = Learner(_fit_svm, grid(cost=(10, 100), gamma=(0.03, 0.1, 0.3)))
+BACK_PROPAGATION = Learner(
+    one_by_one(_fit_network), {"hidden": (32, 128), "decay": (1e-4, 1e-2, 1e-1)}
+)
+RBF_NETWORK = Learner(
+    one_by_one(_fit_rbf_network), {"centres": (256, 512), "gamma": (0.03, 0.1, 0.3)}
+)
+SVM = Learner(one_by_one(_fit_svm), {"cost": (10, 100), "gamma": (0.03, 0.1, 0.3)})
 MAXIMUM_LIKELIHOOD = Learner(
-    on_class_scores(_fit_gaussians), grid(step=(0.02, 0.1), shrinkage=(1e-3, 1e-2, 1e-1))
+    on_class_scores(one_by_one(_fit_gaussians)),
+    {"step": (0.02, 0.1), "shrinkage": (1e-3, 1e-2, 1e-1)},
 )
 LMS_BAYES = Learner(
-    on_class_scores(_fit_naive_bayes), grid(step=(0.005, 0.02, 0.1), smoothing=(1e-9, 1e-1))
+    on_class_scores(one_by_one(_fit_naive_bayes)),
+    {"step": (0.005, 0.02, 0.1), "smoothing": (1e-9, 1e-1)},
 )

@@ -46,7 +46,7 @@ def choose(names: Sequence[str], settings: SweepSettings) -> list[Rival]:
 def _table(settings: SweepSettings) -> dict[str, tuple[str, samples.Extractor, Learner]]:
     pairs = functools.partial(PairFeatures, radius=settings.radius, block=settings.block or None)
     f10, sr = pairs("m10"), settings.learner()
-    on_scores = Learner(learners.on_class_scores(sr.fit), sr.candidates)
+    on_scores = Learner(learners.on_class_scores(sr.fit), sr.choices)
     return {
         "f00_sr": ("F00 + SR", pairs("m00"), sr),
         "f10_sr": ("F10 + SR", f10, sr),

@@ -5,6 +5,7 @@ does not depend on the ridge.
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ dot = functools.partial(jnp.matmul, precision="highest")  # Accelerators default
 MAX_EXACT = 32768  # Each copy of the kernel matrix is then 4 GiB.
 
 _CHUNK = 1024
+_BANDS = 4
 _EPSILON = float(np.finfo(np.float32).eps)
 _TOLERANCE = 0.02  # Of rounding noise in the embedding, where the classes lie 2 or more apart.
 
@@ -143,10 +145,19 @@ def _whitener(landmarks: Array, gamma: float, jitter: float) -> Array:
 def _accumulate(
     moments: Array, rows: Array, members: Array, landmarks: Array, whitener: Array, gamma: float
 ) -> Array:
-    """Adds the products of the whitened values with themselves and with the class indicators."""
-    white = dot(basis(rows, landmarks, gamma), whitener)
-    white *= members.sum(1, keepdims=True)  # Padding is in no class.
-    return moments + dot(white.T, jnp.concatenate([white, members], axis=1))
+    """Adds the products of the whitened values with themselves and with the class indicators.
+
+    The whitener is triangular, and Cholesky reads only the lower triangle of the products. Going
+    by bands of landmarks skips most of what is zero or never read.
+    """
+    values = basis(rows, landmarks, gamma) * members.sum(1, keepdims=True)  # Padding has no class.
+    step = -(-len(landmarks) // _BANDS)
+    bands = list(itertools.pairwise([*range(0, len(landmarks), step), len(landmarks)]))
+    parts = [dot(values[:, :end], whitener[:end, start:end]) for start, end in bands]
+    white = jnp.concatenate(parts, axis=1)
+    for (start, end), part in zip(bands, parts, strict=True):
+        moments = moments.at[start:end, :end].add(dot(part.T, white[:, :end]))
+    return moments.at[:, len(landmarks) :].add(dot(white.T, members))
 
 
 @jax.jit

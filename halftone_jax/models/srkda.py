@@ -86,7 +86,7 @@ def fit(
             this many of them, and memory is linear in the samples. 0 is always exact. By default
             the solve is exact up to `EXACT_UP_TO` samples, and of rank `RANK` above.
     """
-    model = next(_models(features, labels, kernel, (gamma,), (ridge,), rank))
+    model = next(fit_each(features, labels, kernel, (gamma,), (ridge,), rank))
     if model.ridge != ridge:
         message = f"a ridge of {ridge:g} is too small for float32 here; used {model.ridge:g}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -111,7 +111,7 @@ def tune(
     """
     held_out, truth = _samples(validation_features, validation_labels)
     trials, best, best_merit = [], None, None
-    for model in _models(features, labels, kernel, gammas, ridges, rank):
+    for model in fit_each(features, labels, kernel, gammas, ridges, rank):
         squares, known = np.asarray(distances(model, held_out)), np.asarray(model.labels)
         right = known[squares.argmin(1)] == truth
         accuracy = float(np.mean([right[truth == label].mean() for label in np.unique(truth)]))
@@ -189,7 +189,7 @@ def responses(class_sizes: ArrayLike) -> Float[np.ndarray, "c c-1"]:
     return (basis * np.sign(np.diag(triangle)) / root)[:, 1:]
 
 
-def _models(
+def fit_each(
     features: ArrayLike,
     labels: ArrayLike,
     kernel: str,
@@ -197,7 +197,7 @@ def _models(
     ridges: Sequence[float],
     rank: int | None,
 ) -> Iterator[Model]:
-    """A model for each gamma and ridge. Whatever does not depend on the ridge is done once."""
+    """`fit` for each gamma, and for each ridge within it, which costs little more than one."""
     _check_settings(kernel, gammas, ridges, rank)
     rows, sample_labels = _samples(features, labels)
     distinct, class_of, sizes = np.unique(sample_labels, return_inverse=True, return_counts=True)
