@@ -1,5 +1,7 @@
 """Draws a photo and a ramp through every family: python -m experiments.gallery [--output=FILE]."""
 
+from collections.abc import Callable
+
 import numpy as np
 import skimage.data
 from absl import app, flags
@@ -47,12 +49,17 @@ def captioned(pixels: np.ndarray, caption: str) -> np.ndarray:
     return np.asarray(panel)
 
 
-def main(argv: list[str]) -> None:
-    if argv[1:]:
-        raise app.UsageError(f"unexpected argument {argv[1]!r}")
-    print(*images.write_pages(flags.FLAGS.output, [images.Page(draw())]))
+def run_script(picture: Callable[[], np.ndarray], default_output: str) -> None:
+    """Reads --output from the command line, and writes the picture there."""
+    output = flags.DEFINE_string("output", default_output, "Where the picture goes.")
+
+    def main(argv: list[str]) -> None:
+        if argv[1:]:
+            raise app.UsageError(f"unexpected argument {argv[1]!r}")
+        print(*images.write_pages(output.value, [images.Page(picture())]))
+
+    app.run(main)
 
 
 if __name__ == "__main__":
-    flags.DEFINE_string("output", "docs/images/gallery.png", "Where the picture goes.")
-    app.run(main)
+    run_script(draw, "docs/images/gallery.png")

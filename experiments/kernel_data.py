@@ -10,7 +10,7 @@ from experiments import console
 from experiments.augmentation import turned, varied_photos
 from halftone_jax.features import dot_moments
 from halftone_jax.forensics.recipe_kernel import weights_of
-from halftone_jax.methods.catalog import METHODS
+from halftone_jax.methods.catalog import KERNELS
 from halftone_jax.methods.diffusion.kernel import Kernel
 from halftone_jax.methods.halftoning import halftone
 from halftone_jax.models.kernel_network import GRID, ORIGIN, TAPS, as_grid
@@ -48,13 +48,25 @@ def random_taps(random: np.random.Generator, *, wide: bool) -> np.ndarray:
     return taps / taps.sum() * (1 if random.random() < 0.8 else random.uniform(0.6, 1.05))
 
 
+@jax.jit(static_argnums=(2, 3, 4))
+def by_own_kernels(
+    photos: jax.Array, grids: jax.Array, serpentine: bool, clamp: bool, levels: int = 2
+) -> jax.Array:
+    """Each photo diffused by its own grid of shares, whose current pixel is at the top centre."""
+
+    def one(photo: jax.Array, grid: jax.Array) -> jax.Array:
+        return halftone(photo, Kernel(grid, grid.shape[1] // 2, 1, serpentine, clamp=clamp), levels)
+
+    return jax.vmap(one)(photos, grids)
+
+
 def diffused(
     photos: np.ndarray, taps: np.ndarray, *, serpentine: bool, clamp: bool = False
 ) -> np.ndarray:
     """Bool halftones of uint8 photos, each by its own kernel."""
     grids = as_grid(taps.astype(np.float32))
     grids = grids if taps[:, ~TWELVE].any() else grids[:, :3, 1:-1]  # Half the work.
-    return np.asarray(_diffuse(photos, grids, serpentine, clamp))
+    return np.asarray(by_own_kernels(photos, grids, serpentine, clamp)) > 0
 
 
 def make_examples(photos: np.ndarray, count: int, random: np.random.Generator) -> Examples:
@@ -95,16 +107,7 @@ def _taps_of(kernel: Kernel) -> np.ndarray:
 
 @functools.cache
 def _textbook_kernels(wide: bool) -> list[Kernel]:
-    kernels = [spec for spec in METHODS.values() if isinstance(spec, Kernel)]
-    return [kernel for kernel in kernels if _taps_of(kernel)[~TWELVE].any() == wide]
-
-
-@jax.jit(static_argnums=(2, 3))
-def _diffuse(photos: jax.Array, grids: jax.Array, serpentine: bool, clamp: bool) -> jax.Array:
-    def one(photo: jax.Array, grid: jax.Array) -> jax.Array:
-        return halftone(photo, Kernel(grid, grid.shape[1] // 2, 1, serpentine, clamp=clamp)) > 0
-
-    return jax.vmap(one)(photos, grids)
+    return [kernel for kernel in KERNELS.values() if _taps_of(kernel)[~TWELVE].any() == wide]
 
 
 def _chunk(photos: np.ndarray, random: np.random.Generator) -> list[Examples]:

@@ -1,12 +1,10 @@
 """Draws halftones before and after: python -m experiments.restoration_gallery [--output=FILE]."""
 
 import numpy as np
-from absl import app, flags
 from scipy import ndimage
 
-from experiments.gallery import captioned, portrait_and_ramp
+from experiments.gallery import captioned, portrait_and_ramp, run_script
 from experiments.studies.restoration import best_gaussian, mean_psnr
-from halftone_jax import images
 from halftone_jax.forensics.restoration import restore
 from halftone_jax.methods.halftoning import halftone
 
@@ -28,12 +26,5 @@ def draw(names: tuple[str, ...] = SHOWN) -> np.ndarray:
     return np.block(rows)
 
 
-def main(argv: list[str]) -> None:
-    if argv[1:]:
-        raise app.UsageError(f"unexpected argument {argv[1]!r}")
-    print(*images.write_pages(flags.FLAGS.output, [images.Page(draw())]))
-
-
 if __name__ == "__main__":
-    flags.DEFINE_string("output", "docs/images/restoration.png", "Where the picture goes.")
-    app.run(main)
+    run_script(draw, "docs/images/restoration.png")

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from halftone_jax.models.kernel_network import GRID, ORIGIN
 from halftone_jax.xla import as_one_kernel
 
-ROWS, REACH = 4, 3
+ROWS, REACH = GRID[0], ORIGIN
 
 
 class Habits(NamedTuple):

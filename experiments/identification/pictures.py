@@ -8,27 +8,28 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
+from experiments.augmentation import zoomed
 from halftone_jax.features.orientations import ORIENTATIONS, orient
 
 Random = np.random.Generator
-_DRAWN_SHARE = 0.2
+_DRAWN_SHARE, _WHOLE_SHARE = 0.2, 0.6
 # Pillow's bitmap font, and some that come with Matplotlib.
 _FONTS = ("bitmap", "DejaVuSans", "DejaVuSansMono", "DejaVuSerif", "STIXGeneral", "cmr10", "cmss10")
 
 
 def picture_pool(random: Random, photos: np.ndarray, count: int) -> np.ndarray:
     """Pictures [count, size, size] to draw from with `varied`."""
-    size = photos.shape[-1]
-    return np.stack(
-        [
-            random.choice(np.array([ramp, ramp, flat_tones, graphics, graphics, tinted_text]))(
-                random, size
+
+    def picture() -> np.ndarray:
+        if random.random() < _DRAWN_SHARE:
+            draw = random.choice(
+                np.array([ramp, ramp, flat_tones, graphics, graphics, tinted_text])
             )
-            if random.random() < _DRAWN_SHARE
-            else zoomed(random, photos[random.integers(len(photos))])
-            for _ in range(count)
-        ]
-    )
+            return draw(random, photos.shape[-1])
+        photo = photos[random.integers(len(photos))]
+        return photo if random.random() < _WHOLE_SHARE else zoomed(random, photo, most=6)
+
+    return np.stack([picture() for _ in range(count)])
 
 
 def varied(random: Random, pool: np.ndarray, count: int) -> np.ndarray:
@@ -42,17 +43,6 @@ def varied(random: Random, pool: np.ndarray, count: int) -> np.ndarray:
         toned = np.round(255 * curve.clip(0, 1)).astype(np.uint8).take(picture)
         pictures.append(orient(toned, random.choice(ORIENTATIONS)))
     return np.stack(pictures)
-
-
-def zoomed(random: Random, photo: np.ndarray) -> np.ndarray:
-    """The photo, or an enlarged part, which is as smooth as a photo of many megapixels."""
-    if random.random() < 0.6:
-        return photo
-    size = len(photo)
-    side = size / random.uniform(1, 6)
-    left, top = random.uniform(0, size - side, 2)
-    box = (left, top, left + side, top + side)
-    return np.asarray(Image.fromarray(photo).resize((size, size), Image.Resampling.BICUBIC, box))
 
 
 def ramp(random: Random, size: int) -> np.ndarray:

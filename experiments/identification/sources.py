@@ -1,7 +1,6 @@
 """Batches of training pages for each class of the network, made as real programs make them."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from PIL import Image, ImageFilter
 
 import halftone_jax as hj
 from experiments.identification import eight_bit, pictures, strangers
+from experiments.kernel_data import by_own_kernels
 from halftone_jax.features.busy_tiles import busy_tiles
 from halftone_jax.forensics import identifier
 from halftone_jax.forensics.dots import light_and_dark
@@ -152,17 +152,7 @@ def _diffused(
         return _indices(eight_bit.diffuse(gray, grids, habits, serpentine=serpentine), 2)
     levels = _levels(random, 0.15)
     clamp = levels == 2 and random.random() < 0.3
-    return _indices(_with_kernels(gray, grids * strengths, serpentine, clamp, levels), levels)
-
-
-@functools.partial(jax.jit, static_argnums=(2, 3, 4))
-def _with_kernels(
-    gray: jax.Array, grids: jax.Array, serpentine: bool, clamp: bool, levels: int
-) -> jax.Array:
-    def one(gray: jax.Array, grid: jax.Array) -> jax.Array:
-        return hj.halftone(gray, hj.Kernel(grid, 3, 1, serpentine, clamp=clamp), levels)
-
-    return jax.vmap(one)(gray, grids)
+    return _indices(by_own_kernels(gray, grids * strengths, serpentine, clamp, levels), levels)
 
 
 def _levels(random: Random, chance_of_more: float) -> int:

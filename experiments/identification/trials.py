@@ -13,10 +13,12 @@ from PIL import Image
 import halftone_jax as hj
 from experiments import metrics
 from experiments.identification import pictures, screens, sources, strangers
+from experiments.kernel_data import by_own_kernels
 from halftone_jax.features.orientations import ORIENTATIONS, orient
 from halftone_jax.forensics.answers import Identification
 from halftone_jax.forensics.identification import Model, identify_channels
 from halftone_jax.forensics.recipe_kernel import weights_of
+from halftone_jax.methods.catalog import KERNELS
 
 Random = np.random.Generator
 NOT_HALFTONE, NOT_KNOWN = "not_halftone", "not known"
@@ -172,10 +174,9 @@ def non_halftone_cases(random: Random, photos: np.ndarray) -> Iterator[Case]:
 
 def stranger_cases(random: Random, photos: np.ndarray) -> Iterator[Case]:
     """Newly drawn screens, and kernels with a weight 0.1 or more from every known kernel's."""
-    kernels = [spec for spec in hj.METHODS.values() if isinstance(spec, hj.Kernel)]
-    known = np.stack([weights_of(kernel) for kernel in kernels])
+    known = np.stack([weights_of(kernel) for kernel in KERNELS.values()])
     grids = np.stack([strangers.kernel(random, known, 0.1) for _ in photos])
-    diffused = jax.vmap(lambda photo, grid: hj.halftone(photo, hj.Kernel(grid, 3)))(photos, grids)
+    diffused = by_own_kernels(photos, grids, False, False)
     for scene, (photo, dots) in enumerate(zip(photos, np.asarray(diffused), strict=True)):
         yield Case(dots, NOT_KNOWN, "new kernels", scene)
         tile = strangers.screen(random)

@@ -15,7 +15,7 @@ from halftone_jax.forensics.answers import Identification
 from halftone_jax.forensics.identification import identify
 from halftone_jax.forensics.recipe import MIN_SIDE
 from halftone_jax.forensics.recipe_kernel import KernelEstimate, estimate_kernel
-from halftone_jax.forensics.recipe_screen import ScreenEstimate, estimate_screen
+from halftone_jax.forensics.recipe_screen import ScreenEstimate, screen_of
 
 PATCH = 32
 _LEAST_CONFIDENCE = 0.5
@@ -83,7 +83,7 @@ def analyze(page: np.ndarray, original: np.ndarray | None = None) -> Analysis:
             return dataclasses.replace(analysis, kernel=kernel)
     if answer.family in (None, "ordered", "multitone"):
         with contextlib.suppress(ValueError):  # It shows no period.
-            return dataclasses.replace(analysis, screen=estimate_screen(page))
+            return dataclasses.replace(analysis, screen=screen_of(own, grid, answer.thresholds))
     return analysis
 
 

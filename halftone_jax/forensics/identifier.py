@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
-from importlib import resources
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from halftone_jax import files, storage
 from halftone_jax.features.busy_tiles import Tiles
 from halftone_jax.features.local_patterns import pattern_features
 from halftone_jax.forensics.screen_matching import ScreenSet
+from halftone_jax.forensics.weights import path_of
 from halftone_jax.models import pattern_network
 
 KIND, _VERSION = "identifier", 1
@@ -100,5 +100,4 @@ def _build(metadata: dict[str, Any], arrays: storage.Arrays) -> Identifier:
 @functools.cache
 def shipped() -> Identifier:
     """The model that comes with the package."""
-    with resources.as_file(resources.files(__package__) / "weights/identifier.npz") as path:
-        return load(path)
+    return load(path_of("identifier"))

@@ -2,18 +2,19 @@
 
 import dataclasses
 import functools
-from importlib import resources
 from typing import NamedTuple
 
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
+from halftone_jax import cores
 from halftone_jax.features import dot_moments
 from halftone_jax.features.orientations import ORIENTATIONS, to_upright
 from halftone_jax.forensics.dots import Grid
 from halftone_jax.forensics.recipe import busiest_corners, page_and_grid
-from halftone_jax.methods.catalog import METHODS
+from halftone_jax.forensics.weights import path_of
+from halftone_jax.methods.catalog import KERNELS
 from halftone_jax.methods.diffusion.kernel import Kernel
 from halftone_jax.models import kernel_network
 from halftone_jax.models.kernel_network import ORIGIN
@@ -64,7 +65,7 @@ class KernelEstimate:
     def departures(self) -> tuple[str, list[Departure]]:
         """The nearest kernel of the catalog, and where this one clearly differs from it."""
         name, _ = nearest_kernel(self.spec)
-        expected = weights_of(_named_kernels()[name])
+        expected = weights_of(KERNELS[name])
         differs = abs(self.weights - expected) > np.maximum(_CLEAR * self.error, _LEAST_DEPARTURE)
         return name, [
             Departure(
@@ -100,7 +101,7 @@ def estimate_kernel(
         ValueError: If the image is tiny, or has no dots.
     """
     page, grid = page_and_grid(halftone)
-    sums = np.stack([_band_sums(to_upright(page, name), grid) for name in ORIENTATIONS])
+    sums = np.stack(cores.each(lambda name: _band_sums(to_upright(page, name), grid), ORIENTATIONS))
     bands = [dot_moments.band_features(sums, serpentine=scan) for scan in (False, True)]
     output = kernel_network.apply(shipped() if network is None else network, np.concatenate(bands))
     taps, log_errors, log_odds = (np.asarray(part, float) for part in output)
@@ -121,7 +122,7 @@ def nearest_kernel(kernel: Kernel) -> tuple[str, float]:
     ours = shares_of(kernel)
     gaps = {
         name: [ours.get(tap, 0) - theirs.get(tap, 0) for tap in ours | theirs]
-        for name, spec in _named_kernels().items()
+        for name, spec in KERNELS.items()
         if spec.serpentine == kernel.serpentine
         for theirs in [shares_of(spec)]
     }
@@ -146,17 +147,12 @@ def weights_of(kernel: Kernel) -> Float[np.ndarray, "4 7"]:
 @functools.cache
 def shipped() -> kernel_network.Weights:
     """The network that comes with the package."""
-    with resources.as_file(resources.files(__package__) / "weights/kernel_network.npz") as path:
-        return kernel_network.load(path)
+    return kernel_network.load(path_of("kernel_network"))
 
 
 def _unlikeness(gaps: np.ndarray) -> float:
     """Roots favour a few clear differences, as of a typing mistake. Squares break the ties."""
     return float((np.sqrt(np.maximum(gaps - _LEAST_DEPARTURE, 0)) + gaps**2).sum())
-
-
-def _named_kernels() -> dict[str, Kernel]:
-    return {name: spec for name, spec in METHODS.items() if isinstance(spec, Kernel)}
 
 
 def _band_sums(page: np.ndarray, grid: Grid) -> np.ndarray:

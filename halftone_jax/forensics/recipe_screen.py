@@ -10,6 +10,7 @@ import dataclasses
 import numpy as np
 from jax.typing import ArrayLike
 
+from halftone_jax.forensics.dots import Grid
 from halftone_jax.forensics.identification import identify
 from halftone_jax.forensics.recipe import busiest_corners, page_and_grid
 from halftone_jax.methods.ordered import Screen
@@ -56,8 +57,12 @@ def estimate_screen(halftone: ArrayLike) -> ScreenEstimate:
     Raises:
         ValueError: If the image is tiny, has no dots, or shows no period.
     """
-    page, grid = page_and_grid(halftone)
-    if (thresholds := identify(halftone).thresholds) is not None:
+    return screen_of(*page_and_grid(halftone), identify(halftone).thresholds)
+
+
+def screen_of(page: np.ndarray, grid: Grid, thresholds: np.ndarray | None) -> ScreenEstimate:
+    """`estimate_screen`, for a halftone at its own pixels and what `identify` found in it."""
+    if thresholds is not None:
         return describe_screen(Screen.from_thresholds(thresholds.clip(0, 1 - 1e-6)))
     [(top, left)] = busiest_corners(page, grid, side=_SIDE, most=1)
     ranks = measure_ranks(grid.indices(page[top : top + _SIDE, left : left + _SIDE]))

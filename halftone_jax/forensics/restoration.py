@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import warnings
 from collections.abc import Mapping
-from importlib import resources
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +17,7 @@ from halftone_jax.forensics.identification import identify
 from halftone_jax.forensics.recipe_kernel import nearest_kernel
 from halftone_jax.forensics.restoration_tiles import Plan, run_plan
 from halftone_jax.forensics.screen_matching import ScreenSet
+from halftone_jax.forensics.weights import path_of
 from halftone_jax.methods.catalog import METHODS, Spec, lookup
 from halftone_jax.methods.diffusion.kernel import Kernel
 from halftone_jax.methods.ordered import RimmedScreen, Screen
@@ -115,9 +115,7 @@ def restore_page(
 @functools.cache
 def shipped(fast: bool = False) -> Experts:
     """The experts that come with the package."""
-    name = "restorer_fast" if fast else "restorer"
-    with resources.as_file(resources.files(__package__) / f"weights/{name}.npz") as path:
-        return restorer.load(path)
+    return restorer.load(path_of("restorer_fast" if fast else "restorer"))
 
 
 def _gray_dtype(page: np.ndarray) -> np.dtype:

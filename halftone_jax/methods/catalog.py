@@ -47,6 +47,9 @@ def _entries() -> Iterator[tuple[str, Spec]]:
 
 
 METHODS: Mapping[str, Spec] = MappingProxyType(dict(_entries()))
+KERNELS: Mapping[str, Kernel] = MappingProxyType(
+    {name: spec for name, spec in METHODS.items() if isinstance(spec, Kernel)}
+)
 
 PROGRAM_SCREENS: Mapping[str, Screen] = MappingProxyType(
     {
