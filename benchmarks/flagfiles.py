@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.pictures import write_photos
 from benchmarks.processes import ROOT, run_flagfile
-from benchmarks.timing import duration
+from benchmarks.timing import cell
 
 TINY, USUAL = 7, 300
 PHOTO_SIDE = 331
@@ -52,7 +52,7 @@ def _cell(name: str, count: int, schedule: Schedule, photos: Path) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         places = {"cache": Path(scratch), "output": Path(scratch, "run")}
         first, later = (run_flagfile(name, *words, **places) for _ in range(2))
-    return f"{duration(first.seconds)}, {duration(later.seconds)}, {first.mebibytes} MiB"
+    return cell(first.seconds, later.seconds, first.mebibytes)
 
 
 def main(names: list[str]) -> None:

@@ -8,13 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import matplotlib
-
 ROOT = Path(__file__).parents[1]
 COMMAND = str(Path(sys.executable).with_name("halftone-jax"))
 MAXRSS_PER_MIB = 2**20 if sys.platform == "darwin" else 2**10
 
-_FONT_LIST = matplotlib.get_cachedir()  # Matplotlib's own cache is not ours to empty.
 # A process inherits its parent's peak memory, so a small one stands between.
 _WATCHER = """
 import resource, subprocess, sys
@@ -32,11 +29,14 @@ class Finished(NamedTuple):
 
 def run_program(words: Sequence[object], *, cache: Path, folder: Path = ROOT) -> Finished:
     """Runs in `folder`, with its compilation cache under `cache`."""
+    import matplotlib  # Its list of fonts is not ours to empty, so it stays where it is.
+
+    places = {"XDG_CACHE_HOME": str(cache), "MPLCONFIGDIR": matplotlib.get_cachedir()}
     start = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-S", "-c", _WATCHER, *map(str, words)],
         cwd=folder,
-        env={**os.environ, "XDG_CACHE_HOME": str(cache), "MPLCONFIGDIR": _FONT_LIST},
+        env=os.environ | places,
         capture_output=True,
         text=True,
     )

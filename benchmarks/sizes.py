@@ -3,9 +3,11 @@
 Each cell is a process of its own, so that its first call and its peak memory are its own too.
 """
 
+import contextlib
+import functools
 import multiprocessing
+import operator
 import resource
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -13,12 +15,14 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from PIL import Image
 
 import halftone_jax as hj
 from benchmarks.pictures import label, picture
-from benchmarks.timing import duration, seconds_of
+from benchmarks.processes import COMMAND, MAXRSS_PER_MIB, ROOT, run_program
+from benchmarks.timing import cell, seconds_of
 
 SHAPES = [(45, 67), (901, 1103), (2851, 3487)]  # The last has ten times the pixels.
 Job = Callable[[np.ndarray, np.ndarray], Callable[[], Any]]
@@ -38,26 +42,73 @@ def _screened(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
     return lambda: hj.estimate_screen(screened)
 
 
-def _srkda(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
+def _samples(gray: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     features = np.resize(gray, (gray.size // 121, 121)) / 255
-    return lambda: hj.srkda.fit(features, np.arange(len(features)) % 6, rank=1024)
+    return features, np.arange(len(features)) % 6
 
 
-def _command(*words: str) -> Job:
+def _srkda_predict(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
+    model, (features, _) = hj.srkda.fit(*_samples(gray[:400, :400])), _samples(gray)
+    return lambda: hj.srkda.predict(model, features)
+
+
+def _srkda_tune(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
+    return functools.partial(hj.srkda.tune, *_samples(gray), *_samples(gray[::3]))
+
+
+def _srkda_files(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
+    model = hj.srkda.fit(*_samples(gray))
+
+    def save_and_load() -> Any:
+        hj.srkda.save("model.npz", model)
+        return hj.srkda.load("model.npz")
+
+    return save_and_load
+
+
+def _class_scores(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
+    features, _ = _samples(gray)
+    return functools.partial(hj.class_matrices.scores, jax.device_put(features[:6]), features)
+
+
+def _cnn(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
+    from flax import nnx  # The other rows should not carry its memory.
+
+    return functools.partial(hj.CNN(rngs=nnx.Rngs(0)), _tiles(dots))
+
+
+def _paper_model(kind: str) -> Job:
     def job(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
-        folder = tempfile.TemporaryDirectory()
-        Image.fromarray(gray).save(Path(folder.name, "gray.jpg"))
-        Image.fromarray(dots).save(Path(folder.name, "dots.png"))
-        line = [str(Path(sys.executable).with_name("halftone-jax")), *words]
-        return lambda: subprocess.check_output(
-            line, cwd=folder.name, env={"XDG_CACHE_HOME": folder.name}
-        )
+        return lambda: hj.identify(dots, hj.load_model(ROOT / f"tests/data/{kind}_v1.npz"))
 
     return job
 
 
+def _design(name: str) -> Job:
+    def job(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
+        shape = [length // 10 for length in gray.shape]
+        return functools.partial(getattr(hj.screen_design, name), jax.random.key(0), shape)
+
+    return job
+
+
+def _reading(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
+    Image.fromarray(dots).save("dots.tif", compression="group4")
+    return lambda: hj.images.read_gray("dots.tif")
+
+
 def _tiles(dots: np.ndarray) -> np.ndarray:
     return np.resize(dots, (dots.size // 32**2, 32, 32))
+
+
+def _call(name: str, arguments: Callable[[np.ndarray, np.ndarray], tuple[Any, ...]]) -> Job:
+    """The job of a public function, whose import is part of its first call."""
+
+    def job(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
+        ready = arguments(gray, dots)
+        return lambda: operator.attrgetter(name)(hj)(*ready)
+
+    return job
 
 
 JOBS: dict[str, Job] = {
@@ -67,30 +118,62 @@ JOBS: dict[str, Job] = {
     "halftone riemersma": _halftoning("riemersma", "uint8"),
     "halftone mese_8, uint16": _halftoning("mese_8", "uint16"),
     "halftone dbs": _halftoning("dbs", "uint8"),
-    "pixel_pairs, bool": lambda gray, dots: lambda: hj.pixel_pairs(dots),
-    "pixel_pairs, uint8": lambda gray, dots: lambda: hj.pixel_pairs(gray),
-    "srkda.fit, a sample per 121 pixels": _srkda,
-    "sha, every patch": lambda gray, dots: lambda: hj.sha(_tiles(dots)),
-    "select_patches": lambda gray, dots: lambda: hj.select_patches(dots),
-    "identify": lambda gray, dots: lambda: hj.identify(dots),
-    "estimate_kernel": lambda gray, dots: lambda: hj.estimate_kernel(dots),
+    "screen_design.void_and_cluster": _design("void_and_cluster"),
+    "screen_design.dbs_screen": _design("dbs_screen"),
+    "screen_design.green_noise": _design("green_noise"),
+    "images.read_gray, Group 4": _reading,
+    "images.write_pages, PNG": _call(
+        "images.write_pages", lambda gray, dots: ("dots.png", [hj.images.Page(dots)])
+    ),
+    "pixel_pairs, bool": _call("pixel_pairs", lambda gray, dots: (dots,)),
+    "pixel_pairs, uint8 dots": _call("pixel_pairs", lambda gray, dots: (dots * np.uint8(255),)),
+    "pixel_pairs, uint8 grays": _call("pixel_pairs", lambda gray, dots: (gray,)),
+    "srkda.fit": _call("srkda.fit", lambda gray, dots: _samples(gray)),
+    "srkda.tune": _srkda_tune,
+    "srkda.predict": _srkda_predict,
+    "srkda.save and load": _srkda_files,
+    "class_matrices.fit": _call("class_matrices.fit", lambda gray, dots: _samples(gray)),
+    "class_matrices.scores": _class_scores,
+    "sha, every patch": _call("sha", lambda gray, dots: (_tiles(dots),)),
+    "select_patches": _call("select_patches", lambda gray, dots: (dots,)),
+    "CNN, every patch": _cnn,
+    "identify": _call("identify", lambda gray, dots: (dots,)),
+    "load_model and identify, SRKDA": _paper_model("pair_classifier"),
+    "load_model and identify, CNN": _paper_model("patch_classifier"),
+    "estimate_kernel": _call("estimate_kernel", lambda gray, dots: (dots,)),
     "estimate_screen": _screened,
-    "restore": lambda gray, dots: lambda: hj.restore(dots),
-    "quality": lambda gray, dots: lambda: hj.quality(dots, gray),
-    "halftone-jax dither": _command("dither", "gray.jpg", "out.png"),
-    "halftone-jax identify": _command("identify", "dots.png"),
-    "halftone-jax restore": _command("restore", "dots.png", "out.png"),
-    "halftone-jax analyze": _command("analyze", "dots.png", "--original=gray.jpg"),
+    "restore": _call("restore", lambda gray, dots: (dots,)),
+    "quality": _call("quality", lambda gray, dots: (dots, gray)),
+    "plots.halftones, saved": lambda gray, dots: (
+        lambda: hj.plots.halftones({"dots": dots}).savefig("figure.png")
+    ),
 }
+COMMANDS = (
+    "dither gray.jpg out.png",
+    "identify dots.png",
+    "restore dots.png out.png",
+    "analyze dots.png --original=gray.jpg",
+    "methods",
+)
 
 
-def _cell(name: str, gray: np.ndarray, dots: np.ndarray) -> str:
-    call = JOBS[name](gray, dots)
-    first, later = seconds_of(call), seconds_of(call)
-    if later < 0.2:
-        later = min(later, *(seconds_of(call) for _ in range(4)))
-    who = resource.RUSAGE_CHILDREN if name.startswith("halftone-jax") else resource.RUSAGE_SELF
-    return f"{duration(first)}, {duration(later)}, {resource.getrusage(who).ru_maxrss >> 10} MiB"
+def _function_cell(name: str, gray: np.ndarray, dots: np.ndarray) -> str:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        call = JOBS[name](gray, dots)
+        first, later = seconds_of(call), seconds_of(call)
+        if later < 0.2:
+            later = min(later, *(seconds_of(call) for _ in range(4)))
+    return cell(first, later, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // MAXRSS_PER_MIB)
+
+
+def _command_cell(line: str, gray: np.ndarray, dots: np.ndarray) -> str:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        Image.fromarray(gray).save(folder / "gray.jpg")
+        Image.fromarray(dots).save(folder / "dots.png")
+        words = [COMMAND, *line.split()]
+        first, later = (run_program(words, cache=folder, folder=folder) for _ in range(2))
+    return cell(first.seconds, later.seconds, first.mebibytes)
 
 
 def main(names: list[str]) -> None:
@@ -103,9 +186,11 @@ def main(names: list[str]) -> None:
     # Workers start from a small server, since a process inherits its parent's peak memory.
     context = multiprocessing.get_context("forkserver")
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        for name in JOBS:
+        rows: dict[str, Any] = {name: (_function_cell, name) for name in JOBS}
+        rows |= {f"halftone-jax {line.split()[0]}": (_command_cell, line) for line in COMMANDS}
+        for name, job in rows.items():
             if not names or any(part in name for part in names):
-                cells = [pool.submit(_cell, name, *pair).result() for pair in inputs]
+                cells = [pool.submit(*job, *pair).result() for pair in inputs]
                 print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 
 

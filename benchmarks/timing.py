@@ -54,5 +54,10 @@ def seconds_of(run: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def cell(first: float, later: float, mebibytes: int) -> str:
+    """An entry in a table of sizes."""
+    return f"{duration(first)}, {duration(later)}, {mebibytes} MiB"
+
+
 def duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"

@@ -2,10 +2,14 @@
 
 import ast
 import configparser
+import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
+from PIL import Image
 
 import halftone_jax as hj
 
@@ -43,10 +47,16 @@ def test_every_public_name_loads_and_type_checkers_see_it():
     assert all(getattr(hj, name) is not None for name in hj.__all__)
 
 
-def test_dither_and_identify_import_no_library_that_they_do_not_need():
-    code = "import sys, halftone_jax.cli.dither, halftone_jax.cli.identify; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=PACKAGE.parent)
-    assert not {"flax", "optax", "orbax", "matplotlib", "skimage", "scipy"} & set(loaded.split())
+@pytest.mark.parametrize(("line", "needed"), [("identify", set()), ("dither b.png", {"jax"})])
+def test_a_command_imports_no_library_that_it_does_not_need(line, needed, tmp_path):
+    Image.linear_gradient("L").convert("1").save(tmp_path / "a.png")
+    name, *rest = line.split()
+    code = "import sys; from halftone_jax.cli.main import main; assert not main(sys.argv[1:])"
+    words = [sys.executable, "-c", f"{code}; print(*sys.modules)", name, "a.png", *rest]
+    environment = {**os.environ, "PYTHONPATH": str(PACKAGE.parent)}
+    loaded = subprocess.check_output(words, text=True, cwd=tmp_path, env=environment).split()
+    slow = {"jax", "flax", "optax", "orbax", "matplotlib", "skimage", "scipy"}
+    assert slow & set(loaded) == needed
 
 
 def setup_value(section, key):
@@ -65,14 +75,19 @@ def test_a_wheel_would_hold_every_table_and_weight():
     assert present == packed
 
 
-def test_ctrl_c_during_the_imports_prints_nothing():
+@pytest.mark.parametrize("program", ["command", "experiment"])
+def test_ctrl_c_during_the_imports_prints_nothing(program):
     module, function = setup_value("options.entry_points", "console_scripts").split()[-1].split(":")
+    starts = {
+        "command": f"from {module} import {function}; {function}()",
+        "experiment": "import runpy; runpy.run_module('experiments.run', run_name='__main__')",
+    }
     code = f"""
 import signal, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)
-sys.addaudithook(lambda event, a: event == "import" and a[0] == "absl" and signal.raise_signal(2))
-from {module} import {function}
-{function}()
+slow = "absl", "jax", "numpy"
+sys.addaudithook(lambda event, a: event == "import" and a[0] in slow and signal.raise_signal(2))
+{starts[program]}
 """
     ended = subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=PACKAGE.parent)
     assert (ended.returncode, ended.stderr) == (-signal.SIGINT, b"")

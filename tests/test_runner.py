@@ -2,6 +2,9 @@
 
 import dataclasses
 import json
+import os
+import signal
+import subprocess
 import sys
 import types
 from pathlib import Path
@@ -104,7 +107,8 @@ def test_an_empty_flagfile_is_refused():
 
 def test_help_lists_the_studys_flags(capsys):
     assert launch.run(["--help"]) is None
-    assert "--rates" in capsys.readouterr().out
+    text = capsys.readouterr().out
+    assert "Example:" in text and "(default: '0.5')" in text.partition("--rates")[2]
 
 
 def test_the_saved_flags_repeat_a_run_in_a_new_folder():
@@ -151,6 +155,39 @@ def test_a_failed_run_leaves_nothing_and_loses_nothing():
     with pytest.raises(ValueError, match="unusable"):
         launch.run(["--output_dir=out", "--word=unusable", "--overwrite"])
     assert {path: path.read_bytes() for path in Path("out").glob("*.*")} == before
+
+
+def test_a_full_disk_during_the_report_keeps_the_earlier_run(monkeypatch):
+    class Unsaveable:
+        def savefig(self, path):
+            raise OSError(28, "No space left on device")
+
+    launch.run(["--output_dir=out"])
+    before = {path: path.read_bytes() for path in Path("out").glob("*.*")}
+    report = reports.Report({}, notes=["new"], figures={"plot": Unsaveable()})
+    monkeypatch.setattr(sys.modules["experiments.studies.srkda"], "run", lambda *_: report)
+    with pytest.raises(OSError, match="No space"):
+        launch.run(["--output_dir=out", "--overwrite", "--count=2"])
+    assert {path: path.read_bytes() for path in Path("out").glob("*.*")} == before
+
+
+def test_ctrl_c_puts_an_overwritten_run_back():
+    Path("out").mkdir()
+    before = {Path("out/flags.cfg"): b"--study=quality\n", Path("out/results.json"): b"{}"}
+    for path, content in before.items():
+        path.write_bytes(content)
+    code = """
+import runpy, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+import experiments.studies.quality as study
+study.run = lambda *_: signal.raise_signal(signal.SIGINT)
+runpy.run_module("experiments.run", run_name="__main__")
+"""
+    words = [sys.executable, "-c", code, "--study=quality", "--output_dir=out", "--overwrite"]
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
+    ended = subprocess.run(words, capture_output=True, env=environment)
+    assert (ended.returncode, ended.stderr) == (-signal.SIGINT, b"")
+    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
 
 
 def test_users_text_stays_text(capsys):
