@@ -1,7 +1,6 @@
 """The paper's CNN in float32 on every core, beside PyTorch with channels last and fused Adam."""
 
 import multiprocessing
-import os
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -14,7 +13,7 @@ from flax import nnx
 from torch import nn
 
 from benchmarks import timing
-from halftone_jax import sharding
+from halftone_jax import cores, sharding
 from halftone_jax.models import cnn, training
 
 BATCH, STEPS, INFERENCE_PATCHES = 200, 30, 5120
@@ -27,8 +26,8 @@ def comparisons(photos: Path | None) -> Iterator[timing.Comparison]:
 
 
 def _compare() -> list[timing.Comparison]:
-    cores = os.cpu_count() or 1
-    jax.config.update("jax_num_cpu_devices", max(n for n in range(1, cores + 1) if BATCH % n == 0))
+    devices = max(n for n in range(1, cores.COUNT + 1) if BATCH % n == 0)
+    jax.config.update("jax_num_cpu_devices", devices)
     random = np.random.default_rng(0)
     patches = random.integers(0, 2, (INFERENCE_PATCHES, 32, 32), dtype=bool)
     batch_at = training.shuffled_batches(

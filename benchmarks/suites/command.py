@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ import skimage.data
 from PIL import Image
 
 from benchmarks import timing
+from benchmarks.processes import COMMAND
 from halftone_jax import images
 
 COUNT = 200
@@ -32,12 +32,7 @@ def comparisons(photos: Path | None) -> Iterator[timing.Comparison]:
 def _compare(work: str, source: Path, paths: list[Path], scratch: Path) -> timing.Comparison:
     """Our first call starts with an empty compilation cache."""
     scratch.mkdir()
-    ours = [
-        str(Path(sys.executable).with_name("halftone-jax")),
-        "dither",
-        str(source),
-        str(scratch),
-    ]
+    ours = [COMMAND, "dither", str(source), str(scratch)]
     environment = {**os.environ, "XDG_CACHE_HOME": str(scratch / "cache")}
     theirs = [*_MOGRIFY, "-path", str(scratch), *map(str, paths)]
     return timing.compare(

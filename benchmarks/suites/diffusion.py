@@ -19,17 +19,15 @@ OneImage = Callable[[np.ndarray], np.ndarray]
 
 
 def comparisons(photos: Path | None) -> Iterator[Comparison]:
-    for name in hj.ZENG_CLASSES:
-        yield from (against_peers(name, shape) for shape in SHAPES)
-    for name in SERIAL:
-        yield from (against_peers(name, shape) for shape in SHAPES[1:])
+    for name in (*hj.ZENG_CLASSES, *SERIAL):
+        yield from (against_peers(name, picture(*shape)) for shape in SHAPES)
+    yield against_peers("ostromoukhov", np.full(SHAPES[1], 128, np.uint8), " of flat mid-gray")
 
 
-def against_peers(name: str, shape: tuple[int, ...]) -> Comparison:
-    gray = picture(*shape)
-    images = gray.reshape(-1, *shape[-2:])
+def against_peers(name: str, gray: np.ndarray, remark: str = "") -> Comparison:
+    images = gray.reshape(-1, *gray.shape[-2:])
     return compare(
-        f"{name}, {label(shape)}",
+        f"{name}, {label(gray.shape)}{remark}",
         lambda: np.asarray(hj.halftone(gray, name)),
         {peer: functools.partial(_each, run, images) for peer, run in peers(name).items()},
         rounds=3,

@@ -12,10 +12,11 @@ from PIL import Image
 
 import halftone_jax as hj
 from benchmarks.pictures import picture
+from benchmarks.processes import COMMAND
 from benchmarks.suites.cnn import torch_network
 from benchmarks.timing import Comparison, compare
 
-_COMMAND = [str(Path(sys.executable).with_name("halftone-jax")), "identify", "--json"]
+_COMMAND = [COMMAND, "identify", "--json"]
 
 
 def comparisons(photos: Path | None) -> Iterator[Comparison]:

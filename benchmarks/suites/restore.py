@@ -1,4 +1,4 @@
-"""`restore` beside SciPy's Gaussian blur, which it may trail tenfold, and `quality` beside SSIM."""
+"""`restore` beside SciPy's Gaussian blur, and `quality` beside SSIM."""
 
 from collections.abc import Iterator
 from pathlib import Path
