@@ -7,6 +7,7 @@ A study is a module in experiments/studies with a dataclass `Settings`, whose fi
 import dataclasses
 import importlib
 import io
+import logging
 import os
 import pkgutil
 import signal
@@ -17,7 +18,7 @@ from pathlib import Path
 
 import jax
 
-from experiments import flagfiles, hosts, reports, run_folder, settings, studies
+from experiments import console, flagfiles, hosts, reports, run_folder, settings, studies
 from experiments.flagfiles import UsageError
 from experiments.settings import flag
 from halftone_jax.cli import process
@@ -85,6 +86,8 @@ def run(words: Sequence[str]) -> Path | None:
         overwrite=launch.overwrite,
         resume=launch.resume,
     )
+    if folder.checkpoints.exists():
+        console.say(f"continuing from {folder.checkpoints}")
     start = time.perf_counter()
     with folder.undoing_a_false_start():
         report = study.run(study_settings, folder)
@@ -102,6 +105,17 @@ def run(words: Sequence[str]) -> Path | None:
     return folder.path
 
 
+def silence_libraries() -> None:
+    """Besides raising an error, Orbax logs it, and each read still under way prints a traceback."""
+    if not _is_debugging():
+        logging.getLogger("absl").setLevel(logging.CRITICAL)
+        sys.unraisablehook = lambda _: None
+
+
+def _is_debugging() -> bool:
+    return os.environ.get("JAX_TRACEBACK_FILTERING") == "off"
+
+
 def main() -> None:
     """`run` on this process's arguments, with an error as one line."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A console may lack the letters of a path.
@@ -112,6 +126,6 @@ def main() -> None:
     except BrokenPipeError:
         process.die_of(signal.SIGPIPE)
     except (ValueError, OSError) as error:
-        if os.environ.get("JAX_TRACEBACK_FILTERING") == "off":
+        if _is_debugging():
             raise
         sys.exit(f"error: {printable(str(error))}")

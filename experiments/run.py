@@ -7,4 +7,5 @@ if __name__ == "__main__":
     cache.enable()
     from experiments import launch  # Imports JAX, so it comes last.
 
+    launch.silence_libraries()
     launch.main()

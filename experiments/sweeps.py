@@ -157,6 +157,10 @@ class Sweep:
                 row.append(Cell(accuracy, size, len(train), len(test), fitting, testing, chosen))
         return rows
 
+    def heading(self, size: int) -> str:
+        """A training size for a table: the real one first, if there were too few photos for it."""
+        return f"{len(self.parts[size][0])} for {size}" if self._shrink < 1 else str(size)
+
     def report(
         self,
         results: Mapping[str, Any],
@@ -170,8 +174,8 @@ class Sweep:
         notes = [*self._reader.notes(), f"Training/test halftones: {sizes}.", *notes]
         if self._shrink < 1:
             notes.append(
-                f"There are only {self._count} halftones, so the training sizes in the headings "
-                f"were multiplied by {self._shrink:.3f}."
+                f"There are only {self._count} halftones, so each training size is "
+                f"{self._shrink:.3f} of the one asked for. The paper's figures are for full sizes."
             )
         if self.settings.class_names != catalog.ZENG_CLASSES or self.settings.distortion:
             notes.append("The paper's figures are for its six classes, without --distortion.")

@@ -118,14 +118,16 @@ def kind_of(path: files.PathLike) -> str:
 
 
 @contextlib.contextmanager
-def reading(path: files.PathLike) -> Iterator[None]:
+def reading(path: files.PathLike, advice: str = "") -> Iterator[None]:
     """Reports any failure inside as damage: zipfile, NumPy and Orbax raise a dozen kinds."""
     try:
         yield
     except MemoryError as error:
         raise StorageError(f"{path} is damaged, or too large for the memory") from error
     except Exception as error:
-        raise StorageError(f"{path} is damaged, or was not saved by halftone-jax") from error
+        raise StorageError(
+            f"{path} is damaged, or was not saved by halftone-jax{advice}"
+        ) from error
 
 
 def _read(path: files.PathLike, *, with_arrays: bool) -> Stored:

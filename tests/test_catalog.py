@@ -1,5 +1,7 @@
 """What holds for every method in the catalog, and for `halftone` as a whole."""
 
+import shutil
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from PIL import Image
 
 import halftone_jax as hj
+from halftone_jax.methods import catalog, tables
 from halftone_jax.methods.halftoning import halftone_any_size
 
 FLATS = [0, 255, 26, 77, 128, 200]
@@ -144,3 +147,35 @@ def test_64_bit_mode_gives_the_same_dots(name):
         dots = hj.halftone(image / 255, name)
         assert dots.dtype == np.float64
         np.testing.assert_allclose(dots, expected, atol=0.002)  # Mid-gray is 128 or 127.5.
+
+
+@pytest.fixture
+def with_kernel_line(tmp_path, monkeypatch):
+    def entries(line):
+        path = shutil.copytree(tables.FOLDER, tmp_path / "tables") / "kernels.json"
+        path.write_text(path.read_text("utf-8").replace("{", "{" + line, 1), "utf-8-sig")
+        monkeypatch.setattr(tables, "FOLDER", path.parent)
+        return tables.by_name(catalog._entries())
+
+    return entries
+
+
+def test_a_line_in_a_table_adds_a_kernel_and_its_serpentine_form(with_kernel_line):
+    methods = with_kernel_line('"mine": {"weights": [[0, 0, 5], [2, 6, 3]], "origin": 1},')
+    assert methods["mine_serpentine"] == hj.Kernel([[0, 0, 5], [2, 6, 3]], 1, 16, serpentine=True)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('"mine": {"weights": [[0, 1]]},', "kernels.json, mine: 'origin' is missing"),
+        ('"mine": {"weights": [[0, 1], [1]], "origin": 0},', "kernels.json, mine: "),
+        ('"mine": [[0, 1]],', "kernels.json, mine: "),
+        ('"mine": {"weights": [[0, 1]], "origin": 0}', "kernels.json: .* line 2"),
+        ('"stucki": {"weights": [[0, 1]], "origin": 0},', "kernels.json: .*'stucki' .* twice"),
+        ('"knuth": {"weights": [[0, 1]], "origin": 0},', "'knuth' .* twice"),
+    ],
+)
+def test_a_slip_in_a_table_is_named(with_kernel_line, line, message):
+    with pytest.raises(ValueError, match=message):
+        with_kernel_line(line)

@@ -1,8 +1,10 @@
 """Runs the examples of the README and the manual, and follows their links."""
 
+import os
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,6 +33,7 @@ def commands(page, start):
 def readers_folder(tmp_path, monkeypatch):
     """Holds the files that the examples speak of."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     photo = Image.fromarray(data.astronaut()[:256, 128:384])
     photo.save("photo.jpg")
     for name in "dots.png", "dots.pbm", "scan.tif", "scans/a.png", "fax/b.tif", "archive/c.png":

@@ -90,7 +90,7 @@ def test_a_stored_checkpoint_resumes_only_with_its_settings_and_version(tmp_path
 def test_a_damaged_checkpoint_is_named(tmp_path, name):
     folder = shutil.copytree(STORED, tmp_path / "checkpoints")
     (folder / "2" / name).write_bytes((STORED / "2" / name).read_bytes()[:50])
-    with pytest.raises(ValueError, match="checkpoints is damaged"):
+    with pytest.raises(ValueError, match=r"checkpoints is damaged.*Remove it"):
         next(train(line(), folder))
 
 

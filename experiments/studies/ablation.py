@@ -31,10 +31,14 @@ _KIND, _VERSION = "ablation_cell", 1
 
 @dataclasses.dataclass(frozen=True)
 class Settings(CnnSettings):
-    models: tuple[int, ...] = flag((), "Of Table II.", minimum=1, maximum=5, may_change=True)
-    layer_counts: tuple[int, ...] = flag((), "Values of --layers.", minimum=1, may_change=True)
+    models: tuple[int, ...] = flag(
+        (), "Which of Table II to train; empty for none.", minimum=1, maximum=5, may_change=True
+    )
+    layer_counts: tuple[int, ...] = flag(
+        (), "Trains a network of each depth; see --layers.", minimum=1, may_change=True
+    )
     patch_rules: tuple[str, ...] = flag(
-        (), "Values of --patch_rule.", choices=RULES, may_change=True
+        (), "Trains a network under each; empty for none.", choices=RULES, may_change=True
     )
 
     def __post_init__(self) -> None:

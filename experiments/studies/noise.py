@@ -73,13 +73,15 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     return sweep.report(
         {"rows": [{**row._asdict(), "cells": row_cells} for row, row_cells in cells.items()]},
         list(itertools.chain(*headline)),
-        [_by_size(first, variances, headline), _by_condition(variances, cells)],
+        [_by_size(sweep, first, variances, headline), _by_condition(sweep, variances, cells)],
         [rivals.RECONSTRUCTED] if any(" SR" not in rival.name for rival in chosen) else [],
         accuracy=plots.accuracy_curves(variances, curves, xlabel="variance of the noise"),
     )
 
 
-def _by_size(first: Row, variances: list[float], headline: list[list[sweeps.Cell]]) -> Table:
+def _by_size(
+    sweep: sweeps.Sweep, first: Row, variances: list[float], headline: list[list[sweeps.Cell]]
+) -> Table:
     """The paper's Table 6, for the first method."""
     sizes, rows = [cell.size for cell in headline[0]], []
     for variance, cells in zip(variances, headline, strict=True):
@@ -89,10 +91,12 @@ def _by_size(first: Row, variances: list[float], headline: list[list[sweeps.Cell
                 [f"{variance:g}, paper's SR", *(zeng_paper.shown(paper.get(n)) for n in sizes)]
             )
     title = f"{first.method} on {first.pixels} pixels, trained on the noise, by training size, %"
-    return Table(title, ["Variance", *sizes], rows)
+    return Table(title, ["Variance", *map(sweep.heading, sizes)], rows)
 
 
-def _by_condition(variances: list[float], cells: dict[Row, list[sweeps.Cell]]) -> Table:
+def _by_condition(
+    sweep: sweeps.Sweep, variances: list[float], cells: dict[Row, list[sweeps.Cell]]
+) -> Table:
     """The paper's Table 7, at the smallest training size, which leaves the most to test."""
     rows: list[list[object]] = []
     for method, conditions in itertools.groupby(cells, lambda row: row.method):
@@ -103,6 +107,6 @@ def _by_condition(variances: list[float], cells: dict[Row, list[sweeps.Cell]]) -
             rows.append(
                 [f"{method}, paper", "", "", *(zeng_paper.shown(paper.get(v)) for v in variances)]
             )
-    size = next(iter(cells.values()))[0].size
+    size = sweep.heading(min(sweep.parts))
     header = ["Method", "Pixels", "Trained on", *(f"{variance:g}" for variance in variances)]
     return Table(f"By variance, at the training size {size}, % (95% interval)", header, rows)

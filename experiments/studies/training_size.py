@@ -37,7 +37,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
                 rows.append(
                     [f"{name}, paper", *(zeng_paper.shown(theirs[name].get(n)) for n in sizes)]
                 )
-        return Table(title, ["Training size", *sizes], rows)
+        return Table(title, ["Training size", *map(sweep.heading, sizes)], rows)
 
     tables = [
         table("Accuracy, %", lambda cell: f"{100 * cell.accuracy.value:.2f}", paper),

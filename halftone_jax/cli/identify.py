@@ -52,8 +52,11 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _cells(answer: Identification) -> tuple[str, ...]:
-    named = [Candidate(answer.method, answer.confidence)] if answer.method else []
-    likeliest = [] if answer.verdict == "not_halftone" else [*named, *answer.alternatives][:3]
+    likeliest = [] if answer.verdict == "not_halftone" else list(answer.alternatives)
+    if answer.method:
+        likeliest = [Candidate(answer.method, answer.confidence), *likeliest][:3]
+    else:  # Beside "unknown", a row of names at 0.0% would read as a guess.
+        likeliest = [other for other in likeliest if other.confidence >= 0.0005]
     return (
         answer.verdict,
         answer.family or "-",

@@ -137,9 +137,11 @@ def shares_of(kernel: Kernel) -> dict[tuple[int, int], float]:
 
 
 def weights_of(kernel: Kernel) -> Float[np.ndarray, "4 7"]:
-    """A kernel that fits, laid out like `KernelEstimate.weights`."""
+    """A kernel laid out like `KernelEstimate.weights`."""
     weights = np.zeros(kernel_network.GRID)
     for (down, ahead), share in shares_of(kernel).items():
+        if down >= len(weights) or abs(ahead) > ORIGIN:
+            raise ValueError(f"the kernel {kernel.weights} reaches over {ORIGIN} pixels")
         weights[down, ORIGIN + ahead] = share
     return weights
 

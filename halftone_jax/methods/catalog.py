@@ -4,60 +4,64 @@ import dataclasses
 import difflib
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
 from halftone_jax.methods.dbs import DBS
 from halftone_jax.methods.diffusion.kernel import Kernel, VariableKernel
-from halftone_jax.methods.dot_diffusion import DotDiffusion
+from halftone_jax.methods.dot_diffusion import KNUTH_WEIGHTS, DotDiffusion
 from halftone_jax.methods.ordered import RandomDither, RimmedScreen, Screen
 from halftone_jax.methods.riemersma import Riemersma
-from halftone_jax.methods.tables import read_table
+from halftone_jax.methods.tables import by_name, read_table
 
 Spec = (
     Screen | RimmedScreen | RandomDither | Kernel | VariableKernel | Riemersma | DotDiffusion | DBS
 )
 
 
+def _screen(entry: dict[str, Any]) -> Screen:
+    if "thresholds" in entry:
+        return Screen.from_thresholds(entry["thresholds"])
+    return Screen(entry["ranks"])
+
+
+def _program_screen(entry: dict[str, Any]) -> Screen:
+    values = np.maximum(np.array(entry["values"]) - 0.01, 0)
+    return Screen.from_thresholds(values / entry["divisor"])
+
+
 def _entries() -> Iterator[tuple[str, Spec]]:
-    for name, entry in read_table("screens").items():
-        ranked = "ranks" in entry
-        yield (
-            name,
-            Screen(entry["ranks"]) if ranked else Screen.from_thresholds(entry["thresholds"]),
-        )
-    designed = {name: Screen(ranks) for name, ranks in read_table("designed_screens").items()}
+    yield from read_table("screens", _screen).items()
+    designed = read_table("designed_screens", Screen)
     yield from designed.items()
     yield "threshold", Screen([[0]])
 
-    for name, entry in read_table("kernels").items():
-        kernel = Kernel(entry["weights"], entry["origin"], entry["divisor"])
+    kernels = read_table("kernels", lambda e: Kernel(e["weights"], e["origin"], e.get("divisor")))
+    for name, kernel in kernels.items():
         yield name, kernel
         yield f"{name}_serpentine", dataclasses.replace(kernel, serpentine=True)
-    for name, entry in read_table("variable_kernels").items():
-        yield name, VariableKernel(entry["weights"], entry.get("modulation"))
+    yield from read_table(
+        "variable_kernels", lambda e: VariableKernel(e["weights"], e.get("modulation"))
+    ).items()
     yield "riemersma", Riemersma()
 
-    for name, entry in read_table("class_matrices").items():
-        yield name, DotDiffusion(entry["classes"], entry["weights"])
+    yield from read_table(
+        "class_matrices", lambda e: DotDiffusion(e["classes"], e.get("weights", KNUTH_WEIGHTS))
+    ).items()
     yield "dbs", DBS()
     yield "multitone_dispersed", dataclasses.replace(designed["dbs_screen"], levels=4)
     yield "multitone_clustered", RimmedScreen(designed["green_noise"])
     yield "random", RandomDither()
 
 
-METHODS: Mapping[str, Spec] = MappingProxyType(dict(_entries()))
+METHODS: Mapping[str, Spec] = MappingProxyType(by_name(_entries()))
 KERNELS: Mapping[str, Kernel] = MappingProxyType(
     {name: spec for name, spec in METHODS.items() if isinstance(spec, Kernel)}
 )
 
 PROGRAM_SCREENS: Mapping[str, Screen] = MappingProxyType(
-    {
-        name: Screen.from_thresholds(
-            np.maximum(np.array(entry["values"]) - 0.01, 0) / entry["divisor"]
-        )
-        for name, entry in read_table("program_screens").items()
-    }
+    read_table("program_screens", _program_screen)
 )
 """The screens of other programs that `identify` can name. `lookup` knows them too."""
 

@@ -13,6 +13,7 @@ from orbax.checkpoint import v1 as ocp
 from halftone_jax import files, storage
 
 VERSION = 1
+_ADVICE = ". Remove it to train from the start"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Checkpoints:
         with self._open() as checkpointer:
             if checkpointer.latest is None:
                 return []
-            with storage.reading(self.folder):
+            with storage.reading(self.folder, _ADVICE):
                 notes: Any = checkpointer.metadata().custom_metadata
                 version = notes["version"]
         if version != VERSION:
@@ -68,7 +69,7 @@ class Checkpoints:
             lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=array.sharding),
             like,
         )
-        with self._open() as checkpointer, storage.reading(self.folder):
+        with self._open() as checkpointer, storage.reading(self.folder, _ADVICE):
             return checkpointer.load(None, target)
 
     def _open(self) -> ocp.training.Checkpointer:

@@ -1,10 +1,33 @@
-"""The numbers that define the catalog's methods, each with its credit."""
+"""The numbers that define the catalog's methods, each with its credit. Users add their own."""
 
 import json
-from importlib import resources
-from typing import Any
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+FOLDER = Path(__file__).parent
 
 
-def read_table(name: str) -> dict[str, Any]:
-    """The entries of the JSON file with this name."""
-    return json.loads((resources.files(__package__) / f"{name}.json").read_bytes())
+def read_table(table: str, build: Callable[[Any], T]) -> dict[str, T]:
+    """Builds each entry of a JSON file. A mistake is a ValueError that says where it is."""
+    path = FOLDER / f"{table}.json"
+    place, built = str(path), {}
+    try:
+        for name, entry in json.loads(path.read_bytes(), object_pairs_hook=by_name).items():
+            place = f"{path}, {name}"
+            built[name] = build(entry)
+    except (KeyError, TypeError, ValueError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise ValueError(f"{place}: {cause}") from error
+    return built
+
+
+def by_name(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+    """`dict`, except that no entry may replace another."""
+    entries: dict[str, T] = {}
+    for name, entry in pairs:
+        if name in entries:
+            raise ValueError(f"the name {name!r} is in the catalog's tables twice")
+        entries[name] = entry
+    return entries
