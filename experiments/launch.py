@@ -108,7 +108,8 @@ def run(words: Sequence[str]) -> Path | None:
 def silence_libraries() -> None:
     """Besides raising an error, Orbax logs it, and each read still under way prints a traceback."""
     if not _is_debugging():
-        logging.getLogger("absl").setLevel(logging.CRITICAL)
+        for library in "absl", "asyncio":
+            logging.getLogger(library).setLevel(logging.CRITICAL)
         sys.unraisablehook = lambda _: None
 
 

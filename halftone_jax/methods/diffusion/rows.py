@@ -12,8 +12,7 @@ longer change, which on photos takes two or three runs. The dots are exactly a s
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -66,7 +65,6 @@ def _scan(
     """Returns bytes [row, byte, lane]."""
     height, (width, lanes) = len(words) * per_word(dtype), words.shape[1:]
     margin = max(abs(ahead) for _, ahead in taps)
-    reach = max((ahead for down, ahead in taps if not down), default=1)
     slots = taps[-1][0] + 1
     lefts = jnp.arange(lanes, dtype=jnp.int32) // images * width
 
@@ -96,14 +94,11 @@ def _scan(
         if notes.shares is not None:
             past_shares = remember(past_shares, row, notes.shares)
         received = from_above(row, (past_errors, past_shares))
-        run = functools.partial(
-            _run_along, notes, received, direction(row), size[1] - lefts, weighting, quantizer, taps
-        )
-        nothing = [jnp.zeros(lanes, jnp.int32)] * reach
+        run = _Run(notes, received, size[1] - lefts, weighting, direction(row), quantizer, taps)
         if lanes > images:
-            results = _until_handovers_hold(run, nothing, results, direction(row), images)
+            results = _join_strips(run, results, images)
         else:
-            _, results = run(nothing, results)
+            _, results = run.along(results)
         out = write_row(out, row, 0, quantizer.pack(results & 255))
         return remember(past_errors, row, results >> 8), past_shares, results, out
 
@@ -113,62 +108,72 @@ def _scan(
     return lax.fori_loop(0, size[0], run_row, start)[-1]
 
 
-def _until_handovers_hold(
-    run: Callable[..., Any], guess: Handover, results: jax.Array, direction: Any, images: int
-) -> jax.Array:
-    """Each run settles at least one more strip, so even dots that never forget come to an end."""
+class _Run(NamedTuple):
+    """The serial part of a row. `lengths` are the real pixels in each lane."""
+
+    notes: Notes
+    from_above: jax.Array
+    lengths: jax.Array
+    weighting: Weighting
+    direction: Any
+    quantizer: Quantizer
+    taps: Taps
+
+    def nothing_handed(self) -> Handover:
+        reach = max((ahead for down, ahead in self.taps if not down), default=1)
+        return [jnp.zeros(len(self.lengths), jnp.int32)] * reach
+
+    def along(
+        self, results: jax.Array, handed: Handover | None = None
+    ) -> tuple[Handover, jax.Array]:
+        """Sets `results` to error << 8 | gray index, with no error past the real pixels."""
+        width, lanes = results.shape
+        # A single lane skips its padding, since a mask would lengthen the chain between pixels.
+        length = self.lengths[0] if lanes == 1 else width
+        first = jnp.where(self.direction > 0, 0, length - 1)
+
+        def run_pixel(step: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
+            pending, results = state
+            col = first + self.direction * step
+            note, received = _read((self.notes, self.from_above), col, 0, lanes)
+            value = self.quantizer.value(note.pixel, received + pending[0])
+            gray, index = self.quantizer.round(note.judged(value))
+            error = value - gray if lanes == 1 else jnp.where(col < self.lengths, value - gray, 0)
+            results = write_row(results, col, 0, error << 8 | index)
+            if lanes > 1:  # Reading it back keeps XLA from computing it again for each of its uses.
+                error = read_row(results, col, 0, lanes) >> 8
+            pending = [*pending[1:], jnp.zeros_like(error)]
+            for tap, (down, ahead) in enumerate(self.taps):
+                if not down:
+                    pending[ahead - 1] += self.weighting.share(tap, note.shares) * error
+            return pending, results
+
+        def run_two(turn: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
+            return run_pixel(2 * turn + 1, run_pixel(2 * turn, state))
+
+        state = handed or self.nothing_handed(), results
+        if lanes > 1:
+            return lax.fori_loop(0, length, run_pixel, state)
+        # With a single lane, a turn of the loop costs more than a pixel.
+        state = lax.fori_loop(0, length // 2, run_two, state)
+        return lax.fori_loop(length // 2 * 2, length, run_pixel, state)
+
+
+def _join_strips(run: _Run, results: jax.Array, images: int) -> jax.Array:
+    """Runs a row until its handovers hold. Each time, at least one more strip is right.
+
+    A flat half or third of gray may never forget, and then takes a run for each strip. A serial
+    way out for such rows would halve that time, but add a third to every photo's.
+    """
 
     def run_again(state: tuple[Any, ...]) -> tuple[Any, ...]:
         guess, results, _ = state
-        taken = [jnp.where(direction > 0, _moved(g, images), _moved(g, -images)) for g in guess]
-        given, results = run(taken, results)
+        taken = [jnp.where(run.direction > 0, _moved(g, images), _moved(g, -images)) for g in guess]
+        given, results = run.along(results, taken)
         return given, results, (jnp.stack(given) != jnp.stack(guess)).any()
 
-    return lax.while_loop(lambda state: state[2], run_again, (guess, results, jnp.array(True)))[1]
-
-
-def _run_along(
-    notes: Notes,
-    from_above: jax.Array,
-    direction: Any,
-    lengths: jax.Array,
-    weighting: Weighting,
-    quantizer: Quantizer,
-    taps: Taps,
-    handed: Handover,
-    results: jax.Array,
-) -> tuple[Handover, jax.Array]:
-    """The serial part: sets `results` to error << 8 | gray index, with no error past `lengths`."""
-    width, lanes = results.shape
-    same_row = [(tap, ahead) for tap, (down, ahead) in enumerate(taps) if not down]
-    # A single lane skips its padding, since masking would lengthen the chain from pixel to pixel.
-    length = lengths[0] if lanes == 1 else width
-    first = jnp.where(direction > 0, 0, length - 1)
-
-    def run_pixel(step: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
-        pending, results = state
-        col = first + direction * step
-        note, received = _read((notes, from_above), col, 0, lanes)
-        value = quantizer.value(note.pixel, received + pending[0])
-        gray, index = quantizer.round(note.judged(value))
-        error = value - gray if lanes == 1 else jnp.where(col < lengths, value - gray, 0)
-        results = write_row(results, col, 0, error << 8 | index)
-        if lanes > 1:  # Reading it back keeps XLA from computing it again for each of its uses.
-            error = read_row(results, col, 0, lanes) >> 8
-        pending = [*pending[1:], jnp.zeros_like(error)]
-        for tap, ahead in same_row:
-            pending[ahead - 1] += weighting.share(tap, note.shares) * error
-        return pending, results
-
-    if lanes > 1:
-        return lax.fori_loop(0, length, run_pixel, (handed, results))
-
-    def run_two(turn: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
-        return run_pixel(2 * turn + 1, run_pixel(2 * turn, state))
-
-    # With a single lane, a turn of the loop costs more than a pixel.
-    state = lax.fori_loop(0, length // 2, run_two, (handed, results))
-    return lax.fori_loop(length // 2 * 2, length, run_pixel, state)
+    start = run.nothing_handed(), results, jnp.array(True)
+    return lax.while_loop(lambda state: state[2], run_again, start)[1]
 
 
 def _moved(values: jax.Array, lanes: int) -> jax.Array:
