@@ -89,19 +89,22 @@ def _features(
     pixels: jax.Array, views: tuple[View, ...], keys: jax.Array, method: str
 ) -> list[jax.Array]:
     with jax.set_mesh(sharding.mesh()):
-        distorted: dict[Steps, jax.Array] = {
-            (): _sharded(halftones.halftone_photos, method)((keys, pixels))
-        }
+        clean = _sharded(halftones.halftone_photos, method)((keys, pixels))
 
+        @functools.lru_cache(maxsize=2)
         def after(steps: Steps) -> jax.Array:
-            if steps not in distorted:
-                # A last threshold draws nothing, so it can start from the images before it.
-                done = len(steps) - 1 if steps[-1].kind == "threshold" else 0
-                distort = _sharded(distortions.distort, steps[done:])
-                distorted[steps] = distort((keys, after(steps[:done])))
-            return distorted[steps]
+            # A last threshold draws nothing, so it can start from the images before it.
+            done = len(steps) - 1 if steps[-1].kind == "threshold" else 0
+            before = after(steps[:done]) if done else clean
+            return _sharded(distortions.distort, steps[done:])((keys, before))
 
-        return [_sharded(view.extractor)((after(view.steps),)) for view in views]
+        # Views of the same images go together, each to its end, so few distortions are in memory.
+        features = {}
+        for view in sorted(views, key=lambda view: list(map(str, view.steps))):
+            images = after(view.steps) if view.steps else clean
+            features[view] = _sharded(view.extractor)((images,)).block_until_ready()
+        after.cache_clear()  # It refers to itself, so its images would wait for the collector.
+        return [features[view] for view in views]
 
 
 @functools.cache

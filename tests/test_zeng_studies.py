@@ -5,10 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import halftone_jax as hj
 from experiments import launch, reports, samples, sweeps
-from experiments.baselines import features
+from experiments.baselines import features, learners
 from experiments.datasets import PhotoReader
 from experiments.studies import srkda as srkda_study
 from halftone_jax import pair_classifier, plots
@@ -178,3 +181,13 @@ def test_the_confusion_plot_has_true_classes_in_rows():
         "2": (1, 0),
         "7": (1, 1),
     }
+
+
+def test_the_gaussian_baseline_matches_scikit_learn_and_takes_few_photos():
+    random = np.random.default_rng(0)
+    labels = np.arange(6000) % 3
+    rows = random.normal(labels[:, None], 1 + labels[:, None], (6000, 4))
+    theirs = make_pipeline(StandardScaler(), QuadraticDiscriminantAnalysis(reg_param=0.1))
+    ours = learners._fit_gaussians(rows, labels, 0.1)
+    assert np.mean(ours(rows) == theirs.fit(rows, labels).predict(rows)) > 0.999
+    assert learners._fit_gaussians(rows[:3], labels[:3], 0.1)(rows[:3]).tolist() == [0, 1, 2]

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import stats
 from sklearn.cluster import KMeans
-from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
@@ -80,8 +80,18 @@ def _fit_svm(features: np.ndarray, labels: np.ndarray, cost: float, gamma: float
 
 
 def _fit_gaussians(features: np.ndarray, labels: np.ndarray, shrinkage: float) -> Predictor:
-    """The scores nearly sum to 1, so their covariance needs some shrinkage."""
-    return _trained([QuadraticDiscriminantAnalysis(reg_param=shrinkage)], features, labels)
+    """The scores nearly sum to 1, so their covariance needs some shrinkage.
+
+    scikit-learn's quadratic discriminant is the same, but refuses fewer photos than classes.
+    """
+    scale, classes = StandardScaler().fit(features).transform, np.unique(labels)
+
+    def gaussian(rows: np.ndarray) -> Any:
+        covariance = (1 - shrinkage) * np.cov(rows.T, bias=True) + shrinkage * np.eye(len(rows.T))
+        return stats.multivariate_normal(rows.mean(0), covariance)
+
+    gaussians = [gaussian(scale(features[labels == label])) for label in classes]
+    return lambda rows: classes[np.argmax([g.logpdf(scale(rows)) for g in gaussians], 0)]
 
 
 def _fit_naive_bayes(features: np.ndarray, labels: np.ndarray, smoothing: float) -> Predictor:
