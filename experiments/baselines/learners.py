@@ -91,7 +91,12 @@ def _fit_gaussians(features: np.ndarray, labels: np.ndarray, shrinkage: float) -
         return stats.multivariate_normal(rows.mean(0), covariance)
 
     gaussians = [gaussian(scale(features[labels == label])) for label in classes]
-    return lambda rows: classes[np.argmax([g.logpdf(scale(rows)) for g in gaussians], 0)]
+
+    def predict(rows: np.ndarray) -> np.ndarray:
+        scaled = scale(rows)
+        return classes[np.argmax([one.logpdf(scaled) for one in gaussians], 0)]
+
+    return predict
 
 
 def _fit_naive_bayes(features: np.ndarray, labels: np.ndarray, smoothing: float) -> Predictor:
