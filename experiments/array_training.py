@@ -7,7 +7,7 @@ import jax
 import optax
 from flax import nnx
 
-from experiments import console
+from experiments.runner import logs
 from halftone_jax.models import training
 from halftone_jax.models.checkpoints import Checkpoints
 
@@ -38,7 +38,7 @@ def fit(
 ) -> dict[str, jax.Array]:
     """Minimises `loss(weights, batch)`, from the latest checkpoint if there is one."""
     model = _Arrays(weights)
-    with console.progress(None, name, total=steps, unit="step", leave=False) as bar:
+    with logs.progress(None, name, total=steps, unit="step", leave=False) as bar:
         for report in training.train(
             model,
             _optimizer(steps, learning_rate),

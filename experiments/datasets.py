@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from experiments import console
-from experiments.flagfiles import UsageError
+from experiments.runner import logs
+from experiments.runner.flagfiles import UsageError
 from experiments.settings import flag
 from halftone_jax.data import distortions, photos, splits
 from halftone_jax.methods import catalog
@@ -98,7 +98,7 @@ class PhotoReader:
     def batches(self, batch_size: int, description: str = "photos") -> Iterator[photos.Photos]:
         """Streams the photos. The last batch may be short."""
         self.scenes, self.skipped = [], []
-        with console.progress(self.entries, description, unit="photo") as entries:
+        with logs.progress(self.entries, description, unit="photo") as entries:
             for batch in photos.stream_photos(
                 entries, size=self.settings.size, batch_size=batch_size, on_skip=self._skip
             ):
@@ -128,7 +128,7 @@ class PhotoReader:
 
     def _skip(self, reason: str) -> None:
         self.skipped.append(reason)
-        console.say(f"skipped {reason}")
+        logs.info(f"skipped {reason}")
 
     def _require_enough(self, scenes: list[int], verb: str) -> None:
         if (count := len(set(scenes))) < self._min_scenes:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from experiments import console
 from experiments.augmentation import turned, varied_photos
+from experiments.runner import logs
 from halftone_jax.features import dot_moments
-from halftone_jax.forensics.recipe_kernel import weights_of
+from halftone_jax.forensics.recipe.kernels import weights_of
 from halftone_jax.methods.catalog import KERNELS
 from halftone_jax.methods.diffusion.kernel import Kernel
 from halftone_jax.methods.halftoning import halftone
@@ -74,7 +74,7 @@ def make_examples(photos: np.ndarray, count: int, random: np.random.Generator) -
     chunks = range(-(-count // CHUNK))
     parts = [
         part
-        for _ in console.progress(chunks, "kernels", unit="chunk", leave=False)
+        for _ in logs.progress(chunks, "kernels", unit="chunk", leave=False)
         for part in _chunk(varied_photos(photos, CHUNK, random), random)
     ]
     return Examples(*map(np.concatenate, zip(*parts, strict=True)))

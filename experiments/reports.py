@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from halftone_jax import files
-from halftone_jax.files import printable
+from halftone_jax.core import files
+from halftone_jax.core.files import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 from experiments.gallery import captioned, portrait_and_ramp, run_script
-from experiments.studies.restoration import best_gaussian, mean_psnr
-from halftone_jax.forensics.restoration import restore
+from experiments.studies.forensics.restoration import best_gaussian, mean_psnr
+from halftone_jax.forensics.restore.restoration import restore
 from halftone_jax.methods.halftoning import halftone
 
 SHOWN = ("floyd_steinberg", "atkinson", "bayer_8", "clustered_8")

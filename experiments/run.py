@@ -9,7 +9,7 @@ if __name__ == "__main__":
     cache.enable()
     # By default NumPy's idle threads keep spinning, on cores that XLA needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
-    from experiments import launch  # Imports JAX, so it comes last.
+    from experiments.runner import launch  # Imports JAX, so it comes last.
 
     launch.silence_libraries()
     launch.main()

@@ -11,7 +11,8 @@ import jax
 import numpy as np
 
 from experiments.datasets import ClassSettings, PhotoReader
-from halftone_jax import cores, sharding
+from halftone_jax import sharding
+from halftone_jax.core import cores
 from halftone_jax.data import distortions, halftones, photos
 
 Extractor = Callable[[jax.Array], jax.Array]

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 from absl import flags
 
-from experiments import flagfiles
-from experiments.flagfiles import Argument, UsageError
+from experiments.runner import flagfiles
+from experiments.runner.flagfiles import Argument, UsageError
 
 T = TypeVar("T")
 

@@ -10,10 +10,10 @@ if TYPE_CHECKING:  # For editors and type checkers; a test keeps it equal to the
     from halftone_jax.features.pixel_pairs import pixel_pairs
     from halftone_jax.features.quality import quality
     from halftone_jax.features.sha import sha
-    from halftone_jax.forensics.identification import identify, load_model
-    from halftone_jax.forensics.recipe_kernel import estimate_kernel
-    from halftone_jax.forensics.recipe_screen import estimate_screen
-    from halftone_jax.forensics.restoration import restore
+    from halftone_jax.forensics.identify.verdicts import identify, load_model
+    from halftone_jax.forensics.recipe.kernels import estimate_kernel
+    from halftone_jax.forensics.recipe.screens import estimate_screen
+    from halftone_jax.forensics.restore.restoration import restore
     from halftone_jax.methods import screen_design
     from halftone_jax.methods.catalog import GUO_CLASSES, METHODS, ZENG_CLASSES
     from halftone_jax.methods.dbs import DBS
@@ -47,11 +47,11 @@ _LAZY = {
     "CNN": "models.cnn:CNN",
     "pair_classifier": "models.pair_classifier",
     "srkda": "models.srkda",
-    "identify": "forensics.identification:identify",
-    "load_model": "forensics.identification:load_model",
-    "estimate_kernel": "forensics.recipe_kernel:estimate_kernel",
-    "estimate_screen": "forensics.recipe_screen:estimate_screen",
-    "restore": "forensics.restoration:restore",
+    "identify": "forensics.identify.verdicts:identify",
+    "load_model": "forensics.identify.verdicts:load_model",
+    "estimate_kernel": "forensics.recipe.kernels:estimate_kernel",
+    "estimate_screen": "forensics.recipe.screens:estimate_screen",
+    "restore": "forensics.restore.restoration:restore",
     "plots": "plots",
 }
 __all__ = list(_LAZY)

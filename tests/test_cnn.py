@@ -7,7 +7,7 @@ import pytest
 from flax import nnx
 
 import halftone_jax as hj
-from halftone_jax import storage
+from halftone_jax.core import storage
 from halftone_jax.models import cnn, patch_classifier
 
 STORED = Path(__file__).parent / "data" / "patch_classifier_v1.npz"

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from experiments import cnn_training, flagfiles, launch, patch_sets, settings
-from experiments.cnn_settings import CnnSettings
-from experiments.studies import ablation, cnn
-from halftone_jax import storage
+from experiments import settings
+from experiments.runner import flagfiles, launch
+from experiments.studies.guo import ablation, cnn, cnn_training, patch_sets
+from experiments.studies.guo.cnn_flags import CnnSettings
+from halftone_jax.core import storage
 from halftone_jax.data.photos import Photos
 
 ROOT = Path(__file__).parents[1]

@@ -7,7 +7,7 @@ import pytest
 from flax import nnx
 
 import halftone_jax as hj
-from halftone_jax import cores
+from halftone_jax.core import cores
 
 
 @pytest.fixture(autouse=True)

@@ -15,9 +15,10 @@ from PIL import Image, ImageSequence
 from skimage import data
 
 import halftone_jax as hj
-from experiments import launch, reports
-from halftone_jax import storage
+from experiments import reports
+from experiments.runner import launch
 from halftone_jax.cli.main import main
+from halftone_jax.core import storage
 from halftone_jax.models import kernel_network, restorer, srkda
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning:PIL")
@@ -201,7 +202,7 @@ def test_damaged_flagfiles_of_the_command(line, command):
 @pytest.mark.parametrize("name", ["srkda", "attacks", "ablation"])
 def test_damaged_flagfiles_of_a_study(name, tmp_path, monkeypatch):
     for study in launch.STUDIES:
-        module = importlib.import_module(f"experiments.studies.{study}")
+        module = importlib.import_module(launch.STUDIES[study])
         monkeypatch.setattr(module, "run", lambda *_: reports.Report({"done": True}))
     monkeypatch.setattr(launch.jax.config, "update", lambda *_: None)  # The devices are fixed.
     monkeypatch.chdir(tmp_path)

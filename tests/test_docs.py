@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 from skimage import data
 
-from experiments import launch
+from experiments.runner import launch
 from halftone_jax.cli.main import main
 
 ROOT = Path(__file__).parents[1]

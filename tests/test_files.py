@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from halftone_jax import files
+from halftone_jax.core import files
 
 
 def test_nothing_shows_until_the_block_ends(tmp_path):

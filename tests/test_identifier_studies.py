@@ -8,11 +8,11 @@ import pytest
 from skimage import data
 
 import halftone_jax as hj
-from experiments import launch
 from experiments.identification import eight_bit, screens
 from experiments.reports import read_results
+from experiments.runner import launch
 from halftone_jax.cli.main import main
-from halftone_jax.forensics.recipe_kernel import weights_of
+from halftone_jax.forensics.recipe.kernels import weights_of
 
 ROOT = Path(__file__).parents[1]
 PHOTO = data.camera()[::2, ::2].copy()

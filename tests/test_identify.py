@@ -13,7 +13,7 @@ from skimage import data
 
 import halftone_jax as hj
 from halftone_jax.cli.main import main
-from halftone_jax.forensics.dots import find_grid
+from halftone_jax.forensics.identify.grid import find_grid
 from halftone_jax.methods.catalog import PROGRAM_SCREENS
 
 PHOTO = data.camera()[::2, ::2].copy()

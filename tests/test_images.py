@@ -12,7 +12,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 from halftone_jax import images
-from halftone_jax.images import ImageError, Page, tones
+from halftone_jax.images import ImageError, Page, modes
 
 RNG = np.random.default_rng(0)
 GRAY = RNG.integers(0, 256, (9, 13), np.uint8)
@@ -23,7 +23,7 @@ DOTS = np.where(GRAY > 127, 255, 0).astype(np.uint8)
 
 @pytest.fixture(autouse=True)
 def several_bands(monkeypatch):
-    monkeypatch.setattr(tones, "_BAND_PIXELS", 50)
+    monkeypatch.setattr(modes, "_BAND_PIXELS", 50)
 
 
 def assert_same(actual, expected):

@@ -14,7 +14,18 @@ from PIL import Image
 import halftone_jax as hj
 
 PACKAGE = Path(hj.__file__).parent
-LAYERS = ["images", "methods", "features", "data", "models", "forensics", "plots", "cli"]
+LAYERS = [
+    "core",
+    "sharding",
+    "images",
+    "methods",
+    "features",
+    "data",
+    "models",
+    "forensics",
+    "plots",
+    "cli",
+]
 
 
 def imported_names(path):
@@ -26,6 +37,7 @@ def imported_names(path):
 
 
 def layer_of(name):
+    name = name.removesuffix(".py")
     return LAYERS.index(name) if name in LAYERS else -1
 
 

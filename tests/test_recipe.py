@@ -9,7 +9,7 @@ from skimage import data
 import halftone_jax as hj
 from halftone_jax.features import dot_moments
 from halftone_jax.features.orientations import orient
-from halftone_jax.forensics.recipe_screen import describe_screen
+from halftone_jax.forensics.recipe.screens import describe_screen
 from halftone_jax.models import kernel_network
 
 GRAY = np.asarray(Image.fromarray(data.astronaut()).convert("L").resize((256, 256)))

@@ -11,7 +11,7 @@ from skimage import data, metrics
 
 import halftone_jax as hj
 from halftone_jax.features.orientations import orient
-from halftone_jax.forensics import restoration
+from halftone_jax.forensics.restore import restoration
 from halftone_jax.models import restorer
 
 GRAY = np.asarray(Image.fromarray(data.astronaut()).convert("L").resize((256, 256)))

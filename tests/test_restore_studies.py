@@ -3,7 +3,7 @@ import pytest
 
 import halftone_jax as hj
 from experiments import kernel_data, reports, restorer_data
-from experiments.launch import run
+from experiments.runner.launch import run
 from halftone_jax.models import kernel_network, restorer
 
 

@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from experiments import launch, metrics, reports
-from experiments.flagfiles import UsageError
+from experiments import metrics, reports
+from experiments.runner import launch
+from experiments.runner.flagfiles import UsageError
 from experiments.settings import flag
 
 
@@ -43,7 +44,7 @@ def study(settings, folder):
 @pytest.fixture(autouse=True)
 def idle_study(monkeypatch, tmp_path):
     module = types.SimpleNamespace(Settings=Settings, run=study)
-    monkeypatch.setitem(sys.modules, "experiments.studies.srkda", module)
+    monkeypatch.setitem(sys.modules, "experiments.studies.zeng.srkda", module)
     monkeypatch.chdir(tmp_path)
 
 
@@ -165,7 +166,7 @@ def test_a_full_disk_during_the_report_keeps_the_earlier_run(monkeypatch):
     launch.run(["--output_dir=out"])
     before = {path: path.read_bytes() for path in Path("out").glob("*.*")}
     report = reports.Report({}, notes=["new"], figures={"plot": Unsaveable()})
-    monkeypatch.setattr(sys.modules["experiments.studies.srkda"], "run", lambda *_: report)
+    monkeypatch.setattr(sys.modules["experiments.studies.zeng.srkda"], "run", lambda *_: report)
     with pytest.raises(OSError, match="No space"):
         launch.run(["--output_dir=out", "--overwrite", "--count=2"])
     assert {path: path.read_bytes() for path in Path("out").glob("*.*")} == before
@@ -179,7 +180,7 @@ def test_ctrl_c_puts_an_overwritten_run_back():
     code = """
 import runpy, signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
-import experiments.studies.quality as study
+import experiments.studies.forensics.quality as study
 study.run = lambda *_: signal.raise_signal(signal.SIGINT)
 runpy.run_module("experiments.run", run_name="__main__")
 """

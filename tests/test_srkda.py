@@ -8,7 +8,8 @@ import scipy.linalg
 from scipy.spatial.distance import cdist
 
 import halftone_jax as hj
-from halftone_jax import class_matrices, pair_classifier, srkda, storage
+from halftone_jax import class_matrices, pair_classifier, srkda
+from halftone_jax.core import storage
 
 DATA = Path(__file__).parent / "data"
 

@@ -10,10 +10,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import halftone_jax as hj
-from experiments import launch, reports, samples, sweeps
-from experiments.baselines import features, learners
+from experiments import reports, samples
 from experiments.datasets import PhotoReader
-from experiments.studies import srkda as srkda_study
+from experiments.runner import launch
+from experiments.studies.zeng import protocol, rival_features, rival_learners
+from experiments.studies.zeng import srkda as srkda_study
 from halftone_jax import pair_classifier, plots
 from halftone_jax.data import photos
 
@@ -126,7 +127,7 @@ def test_class_matrices(run_tiny):
 
 
 def test_samples_are_each_photos_halftones_in_order():
-    settings = sweeps.SweepSettings(size=64, max_photos=24, classes=tuple(CLASSES))
+    settings = protocol.SweepSettings(size=64, max_photos=24, classes=tuple(CLASSES))
     everything = PhotoReader(settings).read_all()
     view = samples.View(lambda halftones: halftones)
     batches = [photos.Photos(*(part[:5] for part in everything)), everything]
@@ -137,7 +138,7 @@ def test_samples_are_each_photos_halftones_in_order():
 
 
 def test_a_sweep_never_trains_or_tunes_on_a_test_photo():
-    settings = sweeps.SweepSettings(samples=120, train_sizes=(50, 100))
+    settings = protocol.SweepSettings(samples=120, train_sizes=(50, 100))
     scenes, labels = np.divmod(np.arange(180), 6)
     calls = []
 
@@ -148,8 +149,10 @@ def test_a_sweep_never_trains_or_tunes_on_a_test_photo():
 
         return predict
 
-    sweep = sweeps.Sweep(settings, None, samples.Samples({}, labels, scenes))
-    [cells] = sweep.run(sweeps.Learner(sweeps.one_by_one(fit), {"guess": (0, 1)}), scenes, scenes)
+    sweep = protocol.Sweep(settings, None, samples.Samples({}, labels, scenes))
+    [cells] = sweep.run(
+        protocol.Learner(protocol.one_by_one(fit), {"guess": (0, 1)}), scenes, scenes
+    )
     assert [(c.train, c.test, c.chosen) for c in cells] == [
         (48, 72, {"guess": 1}),
         (96, 24, {"guess": 1}),
@@ -166,11 +169,11 @@ def test_the_baselines_features_match_numpy():
     curves -= curves.mean(1, keepdims=True)
     curves /= abs(curves).max(1, keepdims=True)
     np.testing.assert_allclose(
-        features.enhanced_correlation(image[None])[0], curves.ravel(), atol=1e-4
+        rival_features.enhanced_correlation(image[None])[0], curves.ravel(), atol=1e-4
     )
     spectra = [abs(np.fft.rfft2(image[y : y + 32, x : x + 32])) for y in (0, 32) for x in (0, 32)]
     np.testing.assert_allclose(
-        features.block_spectrum(image[None])[0], np.mean(spectra, 0).ravel(), 1e-4
+        rival_features.block_spectrum(image[None])[0], np.mean(spectra, 0).ravel(), 1e-4
     )
 
 
@@ -188,6 +191,6 @@ def test_the_gaussian_baseline_matches_scikit_learn_and_takes_few_photos():
     labels = np.arange(6000) % 3
     rows = random.normal(labels[:, None], 1 + labels[:, None], (6000, 4))
     theirs = make_pipeline(StandardScaler(), QuadraticDiscriminantAnalysis(reg_param=0.1))
-    ours = learners._fit_gaussians(rows, labels, 0.1)
+    ours = rival_learners._fit_gaussians(rows, labels, 0.1)
     assert np.mean(ours(rows) == theirs.fit(rows, labels).predict(rows)) > 0.999
-    assert learners._fit_gaussians(rows[:3], labels[:3], 0.1)(rows[:3]).tolist() == [0, 1, 2]
+    assert rival_learners._fit_gaussians(rows[:3], labels[:3], 0.1)(rows[:3]).tolist() == [0, 1, 2]

@@ -13,7 +13,8 @@ from flax import nnx
 from torch import nn
 
 from benchmarks import timing
-from halftone_jax import cores, sharding
+from halftone_jax import sharding
+from halftone_jax.core import cores
 from halftone_jax.models import cnn, training
 
 BATCH, STEPS, INFERENCE_PATCHES = 200, 30, 5120

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from halftone_jax.core.xla import as_one_kernel
 from halftone_jax.models.kernel_network import GRID, ORIGIN
-from halftone_jax.xla import as_one_kernel
 
 ROWS, REACH = GRID[0], ORIGIN
 

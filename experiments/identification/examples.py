@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 import halftone_jax as hj
-from experiments import console
 from experiments.identification import pictures
 from experiments.identification.sources import Sources
-from halftone_jax import cores
+from experiments.runner import logs
+from halftone_jax.core import cores
 from halftone_jax.features.busy_tiles import SIDE, Tiles, busy_tiles
 from halftone_jax.features.orientations import ORIENTATIONS, orient
-from halftone_jax.forensics import class_signatures, identifier
+from halftone_jax.forensics.identify import class_signatures, identifier
 
 FEATURE_STEPS = 16
 """Features are kept as int8, in this many steps per unit."""
@@ -53,7 +53,7 @@ def make_examples(
     make = functools.partial(_batch, Sources(pool, texts, methods, screens))
     with concurrent.futures.ThreadPoolExecutor(cores.COUNT) as threads:
         made = threads.map(make, random.spawn(batches), random.permutation(labels))
-        parts = list(console.progress(made, "halftoning", total=batches, unit="batch"))
+        parts = list(logs.progress(made, "halftoning", total=batches, unit="batch"))
     return Examples(*map(np.concatenate, zip(*parts, strict=True)))
 
 

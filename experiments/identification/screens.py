@@ -6,7 +6,7 @@ import numpy as np
 
 import halftone_jax as hj
 from halftone_jax.features.orientations import ORIENTATIONS, orient
-from halftone_jax.forensics.screen_matching import ScreenSet
+from halftone_jax.forensics.identify.screen_matching import ScreenSet
 from halftone_jax.methods import catalog
 
 _BASES = {"multitone_dispersed": "dbs_screen", "multitone_clustered": "green_noise"}

@@ -12,9 +12,9 @@ import halftone_jax as hj
 from experiments.identification import eight_bit, pictures, strangers
 from experiments.kernel_data import by_own_kernels
 from halftone_jax.features.busy_tiles import busy_tiles
-from halftone_jax.forensics import identifier
-from halftone_jax.forensics.dots import light_and_dark
-from halftone_jax.forensics.recipe_kernel import weights_of
+from halftone_jax.forensics.identify import identifier
+from halftone_jax.forensics.identify.grid import light_and_dark
+from halftone_jax.forensics.recipe.kernels import weights_of
 
 Random = np.random.Generator
 BATCH = 32

@@ -17,12 +17,13 @@ from pathlib import Path
 import numpy as np
 from absl import flags
 
-from halftone_jax import files, images
+from halftone_jax import images
 from halftone_jax.cli import console
+from halftone_jax.core import files
 from halftone_jax.features.sha import ring_frequencies
 from halftone_jax.forensics.analysis import PATCH, Analysis, analyze
-from halftone_jax.forensics.recipe_kernel import KernelEstimate
-from halftone_jax.forensics.recipe_screen import ScreenEstimate
+from halftone_jax.forensics.recipe.kernels import KernelEstimate
+from halftone_jax.forensics.recipe.screens import ScreenEstimate
 from halftone_jax.images import ImageError
 from halftone_jax.models.kernel_network import ORIGIN
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tqdm import tqdm
 
-from halftone_jax.files import printable
+from halftone_jax.core.files import printable
 
 PROGRAM = "halftone-jax"
 

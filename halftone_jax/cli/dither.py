@@ -18,12 +18,12 @@ import numpy as np
 from absl import flags
 
 from halftone_jax.cli import console, conversion
+from halftone_jax.core.pixels import to_bytes
 from halftone_jax.images import Page
 from halftone_jax.methods.catalog import Spec, lookup
 from halftone_jax.methods.diffusion.kernel import Kernel
 from halftone_jax.methods.halftoning import halftone, halftone_any_size
 from halftone_jax.methods.tones import Levels
-from halftone_jax.pixels import to_bytes
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("method", "floyd_steinberg", "A name from `halftone-jax methods`.", FLAGS)

@@ -16,9 +16,9 @@ from absl import flags
 from tqdm import tqdm
 
 from halftone_jax.cli import batch, console
-from halftone_jax.files import printable
-from halftone_jax.forensics.answers import Candidate, Identification
-from halftone_jax.forensics.identification import identify_channels, load_model
+from halftone_jax.core.files import printable
+from halftone_jax.forensics.identify.answers import Candidate, Identification
+from halftone_jax.forensics.identify.verdicts import identify_channels, load_model
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_bool("json", False, "Print one JSON object for each page.", FLAGS)

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable, Iterator
 from typing import NoReturn
 
-from halftone_jax import files
+from halftone_jax.core import files
 
 _cleanups: list[Callable[[], None]] = []
 

@@ -14,9 +14,9 @@ from collections.abc import Sequence
 import numpy as np
 from absl import flags
 
-from halftone_jax import storage
 from halftone_jax.cli import console, conversion
-from halftone_jax.forensics import restoration
+from halftone_jax.core import storage
+from halftone_jax.forensics.restore import restoration
 from halftone_jax.images import Page
 from halftone_jax.models import restorer
 

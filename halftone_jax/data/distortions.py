@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from halftone_jax import arrays
+from halftone_jax.core import jax_pixels
 from halftone_jax.data import jpeg
 from halftone_jax.methods import noise
 
@@ -81,20 +81,20 @@ def parse(text: str) -> tuple[Distortion, ...]:
 
 
 def distort(
-    key: jax.Array, halftones: arrays.Image, steps: str | tuple[Distortion, ...]
+    key: jax.Array, halftones: jax_pixels.Image, steps: str | tuple[Distortion, ...]
 ) -> jax.Array:
     """Applies the steps in turn to images [..., height, width].
 
     Args:
         key: One key, or one per image, which makes each result independent of its batch.
-        halftones: See `arrays.Image`. Floats may lie outside [0, 1].
+        halftones: See `jax_pixels.Image`. Floats may lie outside [0, 1].
         steps: Distortions, or text for `parse`.
 
     Returns:
         Bool after a step that thresholds, float32 after one that adds gray levels, and otherwise
         the input's dtype.
     """
-    images = arrays.as_image(halftones, check_range=False)
+    images = jax_pixels.as_image(halftones, check_range=False)
     return _distort_batch(key, images, parse(steps) if isinstance(steps, str) else steps)
 
 
@@ -124,7 +124,7 @@ def _noise(key: jax.Array, image: jax.Array, variance: jax.Array, _: Distortion)
     # The same distribution as jax.random.normal, which is several times slower on a CPU.
     bits = noise.pixel_noise(noise.seeds_of(key, ()), *jnp.indices(image.shape, sparse=True))
     uniform = ((bits >> 9).astype(jnp.float32) + 0.5) / 2**22 - 1
-    return arrays.to_unit(image) + jnp.sqrt(2 * variance) * jax.lax.erf_inv(uniform)
+    return jax_pixels.to_unit(image) + jnp.sqrt(2 * variance) * jax.lax.erf_inv(uniform)
 
 
 def _scale(_: jax.Array, image: jax.Array, factor: jax.Array, step: Distortion) -> jax.Array:
@@ -136,7 +136,7 @@ def _scale(_: jax.Array, image: jax.Array, factor: jax.Array, step: Distortion) 
         return rows + weight[:, None] * (jnp.take(plane, above + 1, axis=0, mode="clip") - rows)
 
     # Bilinear scaling is separable, and whole rows are much cheaper to gather than pixels.
-    return resample_rows(resample_rows(arrays.to_unit(image).T).T) >= 0.5
+    return resample_rows(resample_rows(jax_pixels.to_unit(image).T).T) >= 0.5
 
 
 def _rotate(_: jax.Array, image: jax.Array, degrees: jax.Array, step: Distortion) -> jax.Array:
@@ -149,7 +149,7 @@ def _rotate(_: jax.Array, image: jax.Array, degrees: jax.Array, step: Distortion
     turn_cos, turn_sin = jnp.cos(jnp.radians(degrees)), jnp.sin(jnp.radians(degrees))
     row, down = _split_place(y * turn_cos + x * turn_sin + (height - 1) / 2, height)
     col, right = _split_place(x * turn_cos - y * turn_sin + (width - 1) / 2, width)
-    pixels = arrays.to_unit(image).ravel()
+    pixels = jax_pixels.to_unit(image).ravel()
     a, b, c, d = (
         jnp.take(pixels, row * width + col + offset, mode="clip")
         for offset in (0, 1, width, width + 1)
@@ -174,7 +174,7 @@ def _quarter_turns(_: jax.Array, image: jax.Array, turns: jax.Array, step: Disto
 
 
 def _jpeg(_: jax.Array, image: jax.Array, quality: jax.Array, step: Distortion) -> Plane:
-    return jpeg.round_trip(arrays.to_unit(image), quality)
+    return jpeg.round_trip(jax_pixels.to_unit(image), quality)
 
 
 def _crop(key: jax.Array, image: jax.Array, _: jax.Array, step: Distortion) -> jax.Array:
@@ -186,7 +186,7 @@ def _crop(key: jax.Array, image: jax.Array, _: jax.Array, step: Distortion) -> j
 
 
 def _threshold(_: jax.Array, image: jax.Array, value: jax.Array, step: Distortion) -> jax.Array:
-    return arrays.to_unit(image) >= 0.5
+    return jax_pixels.to_unit(image) >= 0.5
 
 
 class _Kind(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from halftone_jax import arrays
+from halftone_jax.core import jax_pixels
 from halftone_jax.methods import catalog
 from halftone_jax.methods.halftoning import halftone
 
@@ -19,7 +19,7 @@ def sample_keys(key: jax.Array, names: Sequence[str], method: str) -> jax.Array:
     return _fold_in_each(key, np.array([zlib.crc32(text) for text in texts], np.uint32))
 
 
-def halftone_photos(keys: jax.Array, pixels: arrays.Image, method: str) -> jax.Array:
+def halftone_photos(keys: jax.Array, pixels: jax_pixels.Image, method: str) -> jax.Array:
     """Halftones of uint8 photos [n, h, w]: bool, or uint8 from a multitone method."""
     halftones = halftone(pixels, method, key=keys)
     return halftones if catalog.lookup(method).family == "multitone" else halftones > 127

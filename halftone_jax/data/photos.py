@@ -13,8 +13,9 @@ import numpy as np
 from jaxtyping import Int, UInt8
 from PIL import Image
 
-from halftone_jax import files, images
-from halftone_jax.pixels import to_bytes
+from halftone_jax import images
+from halftone_jax.core import files
+from halftone_jax.core.pixels import to_bytes
 
 EMBEDDED_SCENES = (
     "astronaut.png",

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Int, UInt8
 from numpy.lib.stride_tricks import sliding_window_view
 
-from halftone_jax.pixels import to_bytes
+from halftone_jax.core.pixels import to_bytes
 
 SIDE = 64
 BLOCK = 8

@@ -15,7 +15,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
-from halftone_jax import arrays
+from halftone_jax.core import jax_pixels
 from halftone_jax.features.sha import SHA, SMALLEST, sha
 from halftone_jax.methods.halftoning import halftone as render
 
@@ -66,7 +66,7 @@ def select_patches(
         key: For random offsets and the "random" rule: one key for all images, or a key per image.
             None stands for `jax.random.key(0)`.
     """
-    image = arrays.as_image(halftone)
+    image = jax_pixels.as_image(halftone)
     check_selection(size, rule, floor)
     key = jax.random.key(0) if key is None else key
     key = jax.random.wrap_key_data(key) if key.dtype == jnp.uint32 else key  # From PRNGKey.
@@ -86,7 +86,7 @@ def check_selection(size: int, rule: str, floor: int) -> None:
         )
 
 
-def tiles(image: arrays.Image, size: int) -> arrays.Image:
+def tiles(image: jax_pixels.Image, size: int) -> jax_pixels.Image:
     """The whole size x size squares of a grid, in reading order, as [..., n, size, size]."""
     *batch, height, width = image.shape
     rows, columns = height // size, width // size
@@ -97,7 +97,7 @@ def tiles(image: arrays.Image, size: int) -> arrays.Image:
 
 
 @jax.jit(static_argnames="rule")
-def score_patches(key: jax.Array, patches: arrays.Image, *, rule: str) -> Float[Array, " n"]:
+def score_patches(key: jax.Array, patches: jax_pixels.Image, *, rule: str) -> Float[Array, " n"]:
     """Scores the patches [n, size, size] of one image.
 
     Args:
@@ -112,7 +112,7 @@ def score_patches(key: jax.Array, patches: arrays.Image, *, rule: str) -> Float[
         lengths = jnp.linalg.norm(curves, axis=-1) * jnp.linalg.norm(standard)
         scores = jnp.dot(curves, standard, precision="highest") / jnp.maximum(lengths, 1)
     elif rule == "entropy":
-        entropy = _local_entropy(arrays.to_unit(patches))
+        entropy = _local_entropy(jax_pixels.to_unit(patches))
         scores = (_ranks(entropy.mean((1, 2))) - _ranks(entropy.var((1, 2)))).astype(jnp.float32)
     else:
         scores = jax.random.uniform(key, (len(patches),))

@@ -16,8 +16,8 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Num
 
-from halftone_jax import arrays
-from halftone_jax.pixels import is_two_level
+from halftone_jax.core import jax_pixels
+from halftone_jax.core.pixels import is_two_level
 
 MAX_RADIUS = 64
 _WORD = 32
@@ -46,7 +46,7 @@ def pixel_pairs(
     """The pixel-pair matrices M00, M10 and M11 of Zeng et al., section 3.
 
     Args:
-        halftone: [..., height, width], see `arrays.Image`. Gray levels p and q in [0, 1] add
+        halftone: [..., height, width], see `jax_pixels.Image`. Gray levels p and q in [0, 1] add
             pq to M11, (1 - p)(1 - q) to M00 and the rest to M10. Black and white is counted as
             bits, which is much faster; under `jit`, pass it as bool for that.
         radius: R, the greatest offset along each axis. The matrices have the side L = 2R + 1.
@@ -59,7 +59,7 @@ def pixel_pairs(
     # NumPy's bools go as bytes and are compared on the device, which saves a copy.
     as_bytes = isinstance(halftone, np.ndarray) and halftone.dtype == bool
     pixels = np.asarray(halftone).view(np.uint8) if as_bytes else halftone
-    image = arrays.as_image(pixels, check_range=check_range)
+    image = jax_pixels.as_image(pixels, check_range=check_range)
     if not 0 <= operator.index(radius) <= MAX_RADIUS:
         raise ValueError(f"radius must be from 0 to {MAX_RADIUS}, got {radius}")
     if block is not None and operator.index(block) < 1:
@@ -131,9 +131,9 @@ def _common_bits(ours: Array, theirs: Array) -> Array:
 
 def _count_grays(image: Array, radius: int) -> Num[Array, "3 l l"]:
     # Count the rarer colour: as a small difference of large sums it would be lost to rounding.
-    inverted = arrays.to_unit(image).mean() > 0.5
+    inverted = jax_pixels.to_unit(image).mean() > 0.5
     negative = 1 - image if jnp.issubdtype(image.dtype, jnp.floating) else ~image
-    gray = arrays.to_unit(jnp.where(inverted, negative, image))
+    gray = jax_pixels.to_unit(jnp.where(inverted, negative, image))
     joined = _join_rows(gray, radius)
     sums = _correlate(joined, joined, _offsets(image, radius), operator.mul)
     counts = _complete(gray, _mirrored(sums.sum(0), radius), gray.sum())

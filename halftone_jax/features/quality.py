@@ -12,8 +12,8 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from halftone_jax import cores
-from halftone_jax.arrays import as_image, to_unit
+from halftone_jax.core import cores
+from halftone_jax.core.jax_pixels import as_image, to_unit
 
 EYES = ("gaussian", "kim_allebach", "nasanen")
 """The models of the eye. The first is the one that the method `dbs` optimises."""

@@ -13,7 +13,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from halftone_jax import arrays, cores
+from halftone_jax.core import cores, jax_pixels
 
 SECTORS = 8
 """Sector a of the directional distribution is centred on a * 22.5 degrees, anticlockwise."""
@@ -57,7 +57,7 @@ def sha(patches: ArrayLike, *, average: bool = False) -> SHA:
         average: Whether to pool the patches along the last batch axis into one estimate, as for
             the tiles of one pattern. The anisotropy of a single patch is mostly noise.
     """
-    pixels = arrays.as_image(patches)
+    pixels = jax_pixels.as_image(patches)
     height, width = pixels.shape[-2:]
     if height != width or width < SMALLEST:
         raise ValueError(
@@ -94,7 +94,7 @@ def _measure(groups: Array) -> SHA:
 
 def _of_group(patches: Array) -> SHA:
     size = patches.shape[-1]
-    gray = arrays.to_unit(patches)
+    gray = jax_pixels.to_unit(patches)
     points = jnp.where(gray.mean((1, 2), keepdims=True) > 0.5, 1 - gray, gray)
     power = _power(points, size) / size**2
 

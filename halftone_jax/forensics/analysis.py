@@ -11,11 +11,11 @@ from halftone_jax.features import patches
 from halftone_jax.features.busy_tiles import busy_tiles
 from halftone_jax.features.quality import Quality, quality
 from halftone_jax.features.sha import SHA, ring_frequencies, sha
-from halftone_jax.forensics.answers import Identification
-from halftone_jax.forensics.identification import identify
-from halftone_jax.forensics.recipe import MIN_SIDE
-from halftone_jax.forensics.recipe_kernel import KernelEstimate, estimate_kernel
-from halftone_jax.forensics.recipe_screen import ScreenEstimate, screen_of
+from halftone_jax.forensics.identify.answers import Identification
+from halftone_jax.forensics.identify.verdicts import identify
+from halftone_jax.forensics.recipe.kernels import KernelEstimate, estimate_kernel
+from halftone_jax.forensics.recipe.sampling import MIN_SIDE
+from halftone_jax.forensics.recipe.screens import ScreenEstimate, screen_of
 
 PATCH = 32
 _LEAST_CONFIDENCE = 0.5

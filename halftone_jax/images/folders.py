@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from halftone_jax.files import PathLike
+from halftone_jax.core.files import PathLike
 from halftone_jax.images.page import ImageError
 from halftone_jax.images.reading import SUFFIXES
 

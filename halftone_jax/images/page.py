@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 
-from halftone_jax.files import PathLike, printable
+from halftone_jax.core.files import PathLike, printable
 
 Dpi = tuple[float, float]
 """Pixels per inch, across and down."""

@@ -11,10 +11,10 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 from PIL.ExifTags import Base as Tag
 
-from halftone_jax.files import PathLike
+from halftone_jax.core.files import PathLike
 from halftone_jax.images.frames import MAX_PIXELS, TOO_LARGE, TRUNCATED, frames
+from halftone_jax.images.modes import load_pixels
 from halftone_jax.images.page import INCHES_PER_METRE, Dpi, ImageError, Page, Refusal
-from halftone_jax.images.tones import load_pixels
 
 # Pillow knows more, but some of those run other programs (EPS) or are hardly pictures (HDF5).
 FORMATS = {

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from PIL import Image, PngImagePlugin, TiffImagePlugin
 
-from halftone_jax import files
+from halftone_jax.core import files
+from halftone_jax.core.pixels import is_two_level
 from halftone_jax.images.page import INCHES_PER_METRE, ImageError, Page
-from halftone_jax.pixels import is_two_level
 
 
 @dataclasses.dataclass(frozen=True)

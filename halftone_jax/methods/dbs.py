@@ -24,9 +24,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int, Shaped, UInt32
 
-from halftone_jax import arrays, xla
+from halftone_jax.core import jax_pixels, xla
+from halftone_jax.core.pixels import WHITE
 from halftone_jax.methods.noise import pixel_noise
-from halftone_jax.pixels import WHITE
 
 MAX_FILTER_SIZE = 31
 _TAP_BITS = 15  # Each axis of c_pp sums to 2^15, so c_pe fits in int32.
@@ -88,7 +88,7 @@ def direct_binary_search(
     rows, cols = jnp.arange(height)[:, None], jnp.arange(width)
     inside = (rows < size[0]) & (cols < size[1])
     noise = (pixel_noise(seeds[:, None, None], rows, cols) % WHITE).astype(jnp.int32)
-    flips = jnp.where(arrays.to_fixed(gray) > noise, jnp.int8(-1), jnp.int8(1))
+    flips = jnp.where(jax_pixels.to_fixed(gray) > noise, jnp.int8(-1), jnp.int8(1))
     flips = tiling.framed(jnp.where(inside, flips, 0))
     targets = _blurred_gray(
         tiling.framed(jnp.where(inside, gray, jnp.zeros_like(gray))), tiling, taps
@@ -173,7 +173,7 @@ def _blurred_gray(framed: jax.Array, tiling: _Tiling, taps: np.ndarray) -> jax.A
     """c_pp * gray on each tile and its rim, as [tile, row, column]."""
 
     def blur_group(tiles: jax.Array) -> jax.Array:
-        fixed = arrays.to_fixed(tiling.read(framed, tiles))
+        fixed = jax_pixels.to_fixed(tiling.read(framed, tiles))
         down = xla.as_one_kernel(functools.partial(_filter_down, taps=taps))(fixed)
         # The second pass would overflow, so it takes the high and low bits apart.
         blurred = (_filter(down >> 15, taps, 1) + (_filter(down & 0x7FFF, taps, 1) >> 15)) >> 1

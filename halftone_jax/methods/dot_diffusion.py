@@ -21,8 +21,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int, Shaped, UInt32
 
-from halftone_jax import arrays, xla
-from halftone_jax.pixels import WHITE
+from halftone_jax.core import jax_pixels, xla
+from halftone_jax.core.pixels import WHITE
 
 Grid = Sequence[Sequence[float]] | np.ndarray | jax.Array
 
@@ -201,7 +201,7 @@ def _diffuse(
     def quantise_class(state: tuple, step: _Class) -> tuple[tuple, None]:
         # A plane is stored one step late. Otherwise XLA copies the eight slices before it writes.
         words = store(*state)
-        value = arrays.to_fixed(gray[step.plane]) << _FRACTION_BITS
+        value = jax_pixels.to_fixed(gray[step.plane]) << _FRACTION_BITS
         value += sum(received(words, step, k) for k in range(len(_STEPS)))
         white = value > _WHITE // 2
         shares = (value - jnp.where(white, _WHITE, 0)).astype(jnp.float32) * scale(step)

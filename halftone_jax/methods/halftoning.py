@@ -10,8 +10,8 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from halftone_jax import cores
-from halftone_jax.arrays import Image, as_image
+from halftone_jax.core import cores
+from halftone_jax.core.jax_pixels import Image, as_image
 from halftone_jax.methods import ordered
 from halftone_jax.methods.catalog import Spec, lookup
 from halftone_jax.methods.dbs import DBS, direct_binary_search

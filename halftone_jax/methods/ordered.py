@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from halftone_jax.arrays import to_fixed
+from halftone_jax.core.jax_pixels import to_fixed
+from halftone_jax.core.pixels import WHITE, white_of
 from halftone_jax.methods.noise import pixel_noise
 from halftone_jax.methods.tones import Tones
-from halftone_jax.pixels import WHITE, white_of
 
 
 @jax.tree_util.register_static

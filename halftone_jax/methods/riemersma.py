@@ -16,8 +16,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int, Shaped, UInt32
 
-from halftone_jax import arrays, xla
-from halftone_jax.pixels import WHITE
+from halftone_jax.core import jax_pixels, xla
+from halftone_jax.core.pixels import WHITE
 
 _BLOCK_LEVELS = 4
 _BLOCK = 1 << _BLOCK_LEVELS
@@ -59,7 +59,7 @@ def riemersma(
         corner, path = (jnp.int32(0), top, left), paths[turn]
         inside = (top + path // _BLOCK < size[0]) & (left + path % _BLOCK < size[1])
         block = lax.dynamic_slice(padded, corner, (count, _BLOCK, _BLOCK))
-        pixels = arrays.to_fixed(block.reshape(count, -1).T[path])
+        pixels = jax_pixels.to_fixed(block.reshape(count, -1).T[path])
         errors, dots = xla.as_one_kernel(_diffuse)(errors, pixels, inside)
         dots = dots[steps[turn]].T.reshape(block.shape)
         return lax.dynamic_update_slice(white, dots, corner), errors

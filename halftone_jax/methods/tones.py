@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from halftone_jax.arrays import to_fixed
-from halftone_jax.pixels import WHITE, white_of
+from halftone_jax.core.jax_pixels import to_fixed
+from halftone_jax.core.pixels import WHITE, white_of
 
 Levels = int | Sequence[float] | np.ndarray | jax.Array
 MAX_LEVELS = 256

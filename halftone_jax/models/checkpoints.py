@@ -10,7 +10,7 @@ import jax
 from jaxtyping import PyTree
 from orbax.checkpoint import v1 as ocp
 
-from halftone_jax import files, storage
+from halftone_jax.core import files, storage
 
 VERSION = 1
 _ADVICE = ". Remove it to train from the start"

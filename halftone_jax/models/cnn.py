@@ -9,7 +9,8 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from halftone_jax import arrays, cores, sharding
+from halftone_jax import sharding
+from halftone_jax.core import cores, jax_pixels
 from halftone_jax.models import winograd
 
 PADDINGS = ("valid", "same")
@@ -75,15 +76,15 @@ class CNN(nnx.Module):
         """Whether convolutions take the CPU's fast path. Accelerators have their own."""
         return jax.default_backend() == "cpu" and self.kernel_size in winograd.KERNEL_SIZES
 
-    def __call__(self, patches: arrays.Image) -> Float[Array, "*b classes"]:
+    def __call__(self, patches: jax_pixels.Image) -> Float[Array, "*b classes"]:
         """The logits of patches [..., patch_size, patch_size], in any image dtype."""
-        patches = arrays.as_image(patches)
+        patches = jax_pixels.as_image(patches)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((self, patches))):
             return self._logits(patches)
         logits = functools.partial(_compiled_logits, self)
         return cores.over_batch(logits, patches.shape[:-2], patches, least=1 << 13, most=_AT_ONCE)
 
-    def _logits(self, patches: arrays.Image) -> Float[Array, "*b classes"]:
+    def _logits(self, patches: jax_pixels.Image) -> Float[Array, "*b classes"]:
         if self.uses_winograd and self.padding == "valid" and not self.pooling:
             features = _convolve(self._inputs(patches), self.convolutions)
         else:
@@ -93,7 +94,7 @@ class CNN(nnx.Module):
         hidden = jax.nn.relu(_product(features, kernel) + bias)
         return self.output(hidden).reshape(*patches.shape[:-2], -1)
 
-    def activations(self, patches: arrays.Image) -> list[Float[Array, "n _ _ _"]]:
+    def activations(self, patches: jax_pixels.Image) -> list[Float[Array, "n _ _ _"]]:
         """What each layer puts out, as [patch, row, column, filter]."""
         maps, layers = self._inputs(patches), []
         for layer in self.convolutions:
@@ -107,18 +108,18 @@ class CNN(nnx.Module):
             layers.append(maps)
         return layers
 
-    def _inputs(self, patches: arrays.Image) -> Array:
+    def _inputs(self, patches: jax_pixels.Image) -> Array:
         shape = self.patch_size, self.patch_size
         if patches.shape[-2:] != shape:
             raise ValueError(f"this CNN takes patches of shape {shape}, got {patches.shape}")
-        return 2 * arrays.to_unit(arrays.as_image(patches)).reshape(-1, *shape, 1) - 1
+        return 2 * jax_pixels.to_unit(jax_pixels.as_image(patches)).reshape(-1, *shape, 1) - 1
 
 
 _compiled_logits = jax.jit(CNN._logits)
 
 
 def cross_entropy(
-    model: CNN, batch: tuple[arrays.Image, Int[Array, " n"]]
+    model: CNN, batch: tuple[jax_pixels.Image, Int[Array, " n"]]
 ) -> tuple[Array, dict[str, Array]]:
     """The loss on (patches, labels) and the share of patches named right, for `training.train`."""
     patches, labels = batch

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from halftone_jax import files, storage
+from halftone_jax.core import files, storage
 from halftone_jax.features.dot_moments import BANDS, FEATURES
 
 Weights = Mapping[str, Array | np.ndarray]

@@ -7,7 +7,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from halftone_jax import files, storage
+from halftone_jax.core import files, storage
 from halftone_jax.features.pair_vectors import PairFeatures
 from halftone_jax.models import srkda
 

@@ -9,7 +9,7 @@ from flax import nnx
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from halftone_jax import arrays, cores, files, storage
+from halftone_jax.core import cores, files, jax_pixels, storage
 from halftone_jax.features import patches
 from halftone_jax.models.cnn import CNN
 
@@ -52,7 +52,7 @@ def count_votes(
 
 
 @jax.jit
-def class_probabilities(pixels: arrays.Image, model: CNN) -> jax.Array:
+def class_probabilities(pixels: jax_pixels.Image, model: CNN) -> jax.Array:
     """The softmax of the model's logits for patches [..., size, size]."""
     return jax.nn.softmax(model(pixels))
 
@@ -80,7 +80,7 @@ class PatchClassifier:
         Raises:
             ValueError: If they are smaller than a patch.
         """
-        images = np.asarray(arrays.as_image(halftones, check_range=False))
+        images = np.asarray(jax_pixels.as_image(halftones, check_range=False))
         chosen = [self._effective(image) for image in images.reshape(-1, *images.shape[-2:])]
         owners = np.repeat(np.arange(len(chosen)), [len(pixels) for pixels in chosen])
         probabilities = np.zeros((len(owners), len(self.classes)), np.float32)

@@ -20,7 +20,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int8
 
-from halftone_jax import files, storage
+from halftone_jax.core import files, storage
 
 Weights = Mapping[str, Array | np.ndarray]
 

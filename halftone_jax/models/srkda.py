@@ -16,7 +16,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from halftone_jax import files, storage
+from halftone_jax.core import files, storage
 from halftone_jax.models import regression
 from halftone_jax.models.regression import dot
 

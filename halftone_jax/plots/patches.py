@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.patches import Rectangle
 
+from halftone_jax.core.pixels import white_of
 from halftone_jax.features.patches import Patches
 from halftone_jax.features.sha import SECTORS, SHA, ring_frequencies
-from halftone_jax.pixels import white_of
 
 _FILTERS_SHOWN = 4
 

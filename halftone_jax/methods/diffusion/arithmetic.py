@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from halftone_jax.core.pixels import WHITE
 from halftone_jax.methods.tones import Tones
-from halftone_jax.pixels import WHITE
 
 Taps = tuple[tuple[int, int], ...]
 

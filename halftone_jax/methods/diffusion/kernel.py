@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from halftone_jax.core.pixels import WHITE
 from halftone_jax.methods.diffusion.arithmetic import Taps, to_shares
-from halftone_jax.pixels import WHITE
 
 MAX_GAIN = 1.99
 """The largest sum of absolute weights whose products still fit 32 bits."""

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from halftone_jax.arrays import to_fixed
+from halftone_jax.core.jax_pixels import to_fixed
 from halftone_jax.methods.diffusion.arithmetic import read_row
 
 

@@ -18,10 +18,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from halftone_jax.core.xla import as_one_kernel
 from halftone_jax.methods.diffusion.arithmetic import BLOCK, Quantizer, Taps, read_row, write_row
 from halftone_jax.methods.diffusion.layout import per_word, read_pixels, to_words
 from halftone_jax.methods.diffusion.weighting import Notes, Weighting
-from halftone_jax.xla import as_one_kernel
 
 Handover = list[jax.Array]
 """For each k, what the pixel k ahead has received from its own row so far."""

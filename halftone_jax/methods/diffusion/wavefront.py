@@ -20,9 +20,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from halftone_jax.core.xla import as_one_kernel
 from halftone_jax.methods.diffusion.arithmetic import BLOCK, Quantizer, Taps, read_row, write_row
 from halftone_jax.methods.diffusion.layout import per_word, read_pixels, to_words
-from halftone_jax.xla import as_one_kernel
 
 VECTOR = 16  # The 32-bit lanes in a cache line.
 CPU_LANES = 128  # More would push the ring out of the cache.

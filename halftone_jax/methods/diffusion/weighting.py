@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from halftone_jax.core.pixels import WHITE
 from halftone_jax.methods.diffusion.arithmetic import SHARE_BITS, to_shares
 from halftone_jax.methods.diffusion.kernel import VariableKernel
 from halftone_jax.methods.noise import pixel_noise
 from halftone_jax.methods.tones import Tones
-from halftone_jax.pixels import WHITE
 
 _PER_8_BIT_STEP = WHITE // 255
 _TABLE_BITS = 12

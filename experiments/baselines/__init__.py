@@ -1,1 +1,0 @@
-"""The methods that Zeng et al. compare with, reconstructed: the paper only names them."""

@@ -1,0 +1,140 @@
+"""From a command line to a finished run of a study.
+
+A study is a module in experiments/studies with a dataclass `Settings`, whose fields are its flags
+(see experiments/settings.py), and a function `run(settings, folder: RunFolder) -> Report`.
+"""
+
+import dataclasses
+import importlib
+import io
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+
+from experiments import hosts, reports, settings, studies
+from experiments.runner import flagfiles, logs, run_folder
+from experiments.runner.flagfiles import UsageError
+from experiments.settings import flag
+from halftone_jax.cli import process
+from halftone_jax.core.files import printable
+
+_STUDIES_FOLDER = Path(studies.__file__).parent
+STUDIES = {
+    path.stem: ".".join(
+        (studies.__name__, *path.relative_to(_STUDIES_FOLDER).with_suffix("").parts)
+    )
+    for path in (*sorted(_STUDIES_FOLDER.glob("*/*.py")), *sorted(_STUDIES_FOLDER.glob("[!_]*.py")))
+    if path.parent == _STUDIES_FOLDER or b"\ndef run(" in path.read_bytes()
+}
+"""The module of each study. In a topic's folder, those without a `run` are helpers."""
+_USAGE = """Usage: python -m experiments.run --flagfile=experiments/configs/NAME.cfg [FLAGS]
+
+Later flags win. --help after a flagfile lists the flags of its study.
+
+Example:
+  python -m experiments.run --flagfile=experiments/configs/srkda.cfg --photos=DIR --classes=guo
+"""
+
+
+@dataclasses.dataclass(frozen=True)
+class Launch:
+    """The flags of every study. They say what to run and where, and change no result."""
+
+    study: str = flag("srkda", "What to run.", choices=tuple(STUDIES))
+    output_dir: Path | None = flag(None, "Where to write. By default, a new folder under runs/.")
+    overwrite: bool = flag(False, "Replace an earlier run in --output_dir.")
+    resume: bool = flag(False, "Continue a finished run in --output_dir from its checkpoints.")
+    coordinator: str = flag("", "For several processes: HOST:PORT of process 0, or auto.")
+    num_processes: int = flag(1, "How many processes share the run.", minimum=1)
+    process_id: int = flag(0, "Which of them this is.", minimum=0)
+    help: bool = flag(False, "List the study's flags.")
+
+    def __post_init__(self) -> None:
+        if self.overwrite and self.resume:
+            raise UsageError("pass --overwrite or --resume, not both")
+        if self.resume and not self.output_dir:
+            raise UsageError("--resume needs the --output_dir of the earlier run")
+        if self.process_id >= self.num_processes:
+            raise UsageError("--process_id must be less than --num_processes")
+        if self.num_processes > 1 and not self.coordinator:
+            raise UsageError("--num_processes needs --coordinator=HOST:PORT")
+
+
+def run(words: Sequence[str]) -> Path | None:
+    """Runs a command line, given without the program's name, and returns the run's folder."""
+    arguments = flagfiles.expand(["--help" if word == "-h" else word for word in words])
+    values = settings.define_flags(Launch)
+    settings.parse_flags(values, [argument for argument in arguments if argument.name == "study"])
+    study = importlib.import_module(STUDIES[str(values["study"].value)])
+    values = settings.define_flags(Launch, study.Settings)
+    settings.parse_flags(values, arguments)
+    launch = settings.from_flags(Launch, values)
+    if launch.help:
+        print(f"{_USAGE}\n{launch.study}: {study.__doc__}\n{values}")
+        return None
+
+    if "cpu_devices" in values and values["cpu_devices"].value:
+        jax.config.update("jax_num_cpu_devices", values["cpu_devices"].value)
+    hosts.connect(
+        launch.coordinator, num_processes=launch.num_processes, process_id=launch.process_id
+    )
+    study_settings = settings.from_flags(study.Settings, values)
+    names = (Path(value or "").stem for name, value, _ in arguments if name == "flagfile")
+    folder = run_folder.open_run(
+        launch.output_dir,
+        name=next(names, launch.study),
+        study=launch.study,
+        study_settings=study_settings,
+        overwrite=launch.overwrite,
+        resume=launch.resume,
+    )
+    if folder.checkpoints.exists():
+        logs.info(f"continuing from {folder.checkpoints}")
+    start = time.perf_counter()
+    with folder.undoing_a_false_start():
+        report = study.run(study_settings, folder)
+        if hosts.is_first():
+            reports.write_report(
+                report,
+                folder.results,
+                study=launch.study,
+                flags=settings.as_texts(study_settings),
+                seconds=time.perf_counter() - start,
+                jax={"version": jax.__version__, "devices": [d.device_kind for d in jax.devices()]},
+            )
+    if hosts.is_first():
+        print(f"\n{report}\n\nWritten to {printable(str(folder.path))}")
+    return folder.path
+
+
+def silence_libraries() -> None:
+    """Besides raising an error, Orbax logs it, and each read still under way prints a traceback."""
+    if not _is_debugging():
+        for library in "absl", "asyncio":
+            logging.getLogger(library).setLevel(logging.CRITICAL)
+        sys.unraisablehook = lambda _: None
+
+
+def _is_debugging() -> bool:
+    return os.environ.get("JAX_TRACEBACK_FILTERING") == "off"
+
+
+def main() -> None:
+    """`run` on this process's arguments, with an error as one line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A console may lack the letters of a path.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        process.die_of(signal.SIGPIPE)
+    except (ValueError, OSError) as error:
+        if _is_debugging():
+            raise
+        sys.exit(f"error: {printable(str(error))}")

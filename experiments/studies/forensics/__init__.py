@@ -1,0 +1,1 @@
+"""Training the shipped models, and measuring them."""

@@ -1,0 +1,30 @@
+"""What the studies share that compare halftones with their originals."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+
+from experiments.datasets import ClassSettings
+from experiments.runner import logs
+from experiments.runner.flagfiles import UsageError
+from halftone_jax.data import halftones
+from halftone_jax.data.photos import Photos
+from halftone_jax.methods.halftoning import halftone
+
+
+@dataclasses.dataclass(frozen=True)
+class FidelitySettings(ClassSettings):
+    """Which methods to compare."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.distortion:
+            raise UsageError("this study compares with the original photos, so no --distortion")
+
+    def by_method(self, photos: Photos) -> Iterator[tuple[str, np.ndarray]]:
+        """Each method's name and its uint8 halftones."""
+        for name in logs.progress(self.class_names, "methods"):
+            keys = halftones.sample_keys(jax.random.key(self.seed), photos.names, name)
+            yield name, np.asarray(halftone(photos.pixels, name, key=keys))

@@ -1,0 +1,98 @@
+"""How well `estimate_kernel` finds kernels that it has never seen, and whether its bars hold."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from experiments import kernel_data
+from experiments.datasets import PhotoReader, PhotoSettings
+from experiments.kernel_data import TWELVE
+from experiments.reports import Report, Table
+from experiments.runner import logs
+from experiments.runner.run_folder import RunFolder
+from experiments.settings import flag
+from halftone_jax.core import storage
+from halftone_jax.features.orientations import ORIENTATIONS, orient
+from halftone_jax.forensics.recipe.kernels import estimate_kernel
+from halftone_jax.models import kernel_network
+from halftone_jax.models.kernel_network import TAPS
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(PhotoSettings):
+    model: Path | None = flag(None, "A kernel_network run's folder; by default the shipped model.")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Trial:
+    """How to draw the unscaled weights of all taps, and what else is done."""
+
+    draw: Callable[[np.random.Generator], np.ndarray]
+    serpentine: bool = False
+    turned: bool = False
+
+
+def _any_twelve(random: np.random.Generator) -> np.ndarray:
+    return random.exponential(size=TAPS) * TWELVE  # Scaled to sum to 1: uniform on the simplex.
+
+
+_TRIALS = {
+    "12 taps, any split": _Trial(_any_twelve),
+    "12 taps, each uniform": _Trial(lambda random: random.random(TAPS) * TWELVE),
+    "12 taps, serpentine": _Trial(_any_twelve, serpentine=True),
+    "12 taps, any orientation": _Trial(_any_twelve, turned=True),
+    "24 taps": _Trial(lambda random: random.exponential(size=TAPS)),
+}
+
+
+def run(settings: Settings, folder: RunFolder) -> Report:
+    reader = PhotoReader(settings, min_scenes=1)
+    photos, random = reader.read_all().pixels, np.random.default_rng(settings.seed)
+    network = kernel_network.load(storage.model_path(settings.model)) if settings.model else None
+    results = {
+        name: _run_trial(trial, photos, network, random)
+        for name, trial in logs.progress(_TRIALS.items(), "trials")
+    }
+    rows = [
+        (name, f"{median:.4f}", f"{ninetieth:.4f}", f"{100 * covered:.1f}", f"{100 * scan:.1f}")
+        for name, figures in results.items()
+        for median, ninetieth, covered, scan in [figures.values()]
+    ]
+    header = ["Kernels", "Worst weight: median", "90th percentile", "Bars cover (%)", "Scan (%)"]
+    return Report(
+        results={"trials": results, "photos": reader.summary()},
+        tables=[Table("A new random kernel for each photo", header, rows)],
+        notes=[
+            *reader.notes(),
+            "Coverage counts the taps in use. Scan: both the scan and the orientation are right.",
+        ],
+    )
+
+
+def _run_trial(
+    trial: _Trial,
+    photos: np.ndarray,
+    network: kernel_network.Weights | None,
+    random: np.random.Generator,
+) -> dict[str, float]:
+    taps = np.array([trial.draw(random) for _ in photos])
+    taps /= taps.sum(1, keepdims=True)
+    halftones = kernel_data.diffused(photos, taps, serpentine=trial.serpentine)
+    views = random.choice(ORIENTATIONS if trial.turned else ORIENTATIONS[:1], len(photos))
+    estimates = [estimate_kernel(dots, network=network) for dots in map(orient, halftones, views)]
+    truths = kernel_network.as_grid(taps)
+    misses = abs(np.array([estimate.weights for estimate in estimates]) - truths)
+    covered = misses <= [estimate.error for estimate in estimates]
+    scans = [(estimate.serpentine, estimate.orientation) for estimate in estimates]
+    return {
+        "median_worst_error": float(np.median(misses.max((1, 2)))),
+        "ninetieth_worst_error": float(np.quantile(misses.max((1, 2)), 0.9)),
+        "coverage": float(covered[truths > 0].mean()),
+        "scan_right": float(
+            np.mean(
+                [scan == (trial.serpentine, view) for scan, view in zip(scans, views, strict=True)]
+            )
+        ),
+    }

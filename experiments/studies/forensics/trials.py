@@ -1,0 +1,184 @@
+"""Pages whose right answer is known, and how models fare on them."""
+
+import collections
+import dataclasses
+import io
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from PIL import Image
+
+import halftone_jax as hj
+from experiments import metrics
+from experiments.identification import pictures, screens, sources, strangers
+from experiments.kernel_data import by_own_kernels
+from halftone_jax.features.orientations import ORIENTATIONS, orient
+from halftone_jax.forensics.identify.answers import Identification
+from halftone_jax.forensics.identify.verdicts import Model, identify_channels
+from halftone_jax.forensics.recipe.kernels import weights_of
+from halftone_jax.methods.catalog import KERNELS
+
+Random = np.random.Generator
+NOT_HALFTONE, NOT_KNOWN = "not_halftone", "not known"
+
+
+class Case(NamedTuple):
+    """A page, and the method, `NOT_HALFTONE` or `NOT_KNOWN` that is expected for it.
+
+    Attributes:
+        group: Rates are taken by group, and then averaged.
+        scene: The photo that it shows.
+        name_is_right: A name that is not wrong, although it is not asked for.
+    """
+
+    pixels: np.ndarray
+    expected: str
+    group: str
+    scene: int
+    name_is_right: str | None = None
+
+
+@dataclasses.dataclass
+class Outcome:
+    """One model's answers to some cases, which keep no pixels."""
+
+    cases: list[Case] = dataclasses.field(default_factory=list)
+    answers: list[Identification] = dataclasses.field(default_factory=list)
+
+    def right(self) -> np.ndarray:
+        return np.array([_is_right(*pair) for pair in zip(self.cases, self.answers, strict=True)])
+
+    def accuracy(self) -> metrics.Accuracy:
+        groups = np.array([case.group for case in self.cases])
+        scenes = np.array([case.scene for case in self.cases])
+        return metrics.accuracy(groups, np.where(self.right(), groups, ""), scenes)
+
+    def by_group(self) -> dict[str, tuple[int, int]]:
+        """How many were right, and of how many."""
+        groups = np.array([case.group for case in self.cases])
+        right = self.right()
+        return {
+            g: (int(right[groups == g].sum()), int((groups == g).sum()))
+            for g in dict.fromkeys(groups.tolist())
+        }
+
+    def mistakes(self) -> dict[str, int]:
+        counts = collections.Counter(
+            f"{case.group} -> {answer.method or answer.verdict}"
+            for case, answer in zip(self.cases, self.answers, strict=True)
+            if not _is_right(case, answer)
+        )
+        return dict(counts.most_common())
+
+    def confident_names(self) -> list[bool]:
+        """For each `known` with a confidence over 0.9, whether the name was right."""
+        return [
+            answer.method in (case.expected, case.name_is_right)
+            for case, answer in zip(self.cases, self.answers, strict=True)
+            if answer.verdict == "known" and answer.confidence > 0.9
+        ]
+
+
+def judge(cases: Iterable[Case], models: Sequence[Model]) -> list[Outcome]:
+    """Shows each case to each model."""
+    outcomes = [Outcome() for _ in models]
+    for case in cases:
+        for model, outcome in zip(models, outcomes, strict=True):
+            outcome.answers.append(identify_channels(case.pixels, model))
+            outcome.cases.append(case._replace(pixels=np.zeros(0)))
+    return outcomes
+
+
+def _is_right(case: Case, answer: Identification) -> bool:
+    if case.expected == NOT_KNOWN:
+        return answer.verdict != "known"
+    return case.expected == (answer.method or answer.verdict)
+
+
+def catalog_cases(random: Random, photos: np.ndarray, names: Iterable[str]) -> Iterator[Case]:
+    """Every photo by every method, upright."""
+    for name in names:
+        keys = jax.random.split(jax.random.key(random.integers(2**31)), len(photos))
+        expected = screens.answer_for(name) or NOT_HALFTONE
+        for scene, dots in enumerate(np.asarray(hj.halftone(photos, name, key=keys))):
+            yield Case(dots, expected, name, scene)
+
+
+def changed(
+    random: Random, cases: Iterable[Case], change: Callable[[Random, np.ndarray], np.ndarray | None]
+) -> Iterator[Case]:
+    """The cases with their pixels changed, without those for which `change` gives None."""
+    for case in cases:
+        if (pixels := change(random, case.pixels)) is not None:
+            yield case._replace(pixels=pixels)
+
+
+def turned(random: Random, pixels: np.ndarray) -> np.ndarray:
+    return orient(pixels, str(random.choice(ORIENTATIONS)))
+
+
+def cropped(random: Random, pixels: np.ndarray) -> np.ndarray | None:
+    """A random 64x64 crop, if it is 10% to 90% white."""
+    top, left = random.integers(0, len(pixels) - 63, 2)
+    crop = pixels[top : top + 64, left : left + 64]
+    return crop if 0.1 <= crop.mean() / 255 <= 0.9 else None
+
+
+def as_jpeg(random: Random, pixels: np.ndarray) -> np.ndarray:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=75)
+    return np.asarray(Image.open(file))
+
+
+def enlarged(random: Random, pixels: np.ndarray) -> np.ndarray:
+    scale = random.integers(2, 5)
+    return pixels.repeat(scale, 0).repeat(scale, 1)
+
+
+def framed(random: Random, pixels: np.ndarray) -> np.ndarray:
+    """The halftone somewhere on a page of text three times as wide."""
+    page = (pictures.text(random, 3 * len(pixels)) > 128) * np.uint8(255)
+    top, left = random.integers(0, 2 * len(pixels), 2)
+    page[top : top + len(pixels), left : left + len(pixels)] = pixels
+    return page
+
+
+def resampled_cases(random: Random, cases: Iterable[Case]) -> Iterator[Case]:
+    """Rescanned prints, in gray or thresholded. Their own method's name would not be wrong."""
+    for case in cases:
+        pixels = sources.resample(random, case.pixels)
+        yield Case(
+            pixels > 127 if case.scene % 2 else pixels,
+            NOT_KNOWN,
+            case.group,
+            case.scene,
+            case.expected,
+        )
+
+
+def non_halftone_cases(random: Random, photos: np.ndarray) -> Iterator[Case]:
+    size = photos.shape[-1]
+    for scene, photo in enumerate(photos):
+        pages = {
+            "photo": photo,
+            "thresholded photo": photo > 127,
+            "gray text": pictures.text(random, size),
+            "thresholded text": pictures.text(random, size) > 127,
+            "graphics": pictures.graphics(random, size),
+            "blank": np.full_like(photo, random.choice([0, 255, 240])),
+        }
+        yield from (Case(pixels, NOT_HALFTONE, kind, scene) for kind, pixels in pages.items())
+
+
+def stranger_cases(random: Random, photos: np.ndarray) -> Iterator[Case]:
+    """Newly drawn screens, and kernels with a weight 0.1 or more from every known kernel's."""
+    known = np.stack([weights_of(kernel) for kernel in KERNELS.values()])
+    grids = np.stack([strangers.kernel(random, known, 0.1) for _ in photos])
+    diffused = by_own_kernels(photos, grids, False, False)
+    for scene, (photo, dots) in enumerate(zip(photos, np.asarray(diffused), strict=True)):
+        yield Case(dots, NOT_KNOWN, "new kernels", scene)
+        tile = strangers.screen(random)
+        thresholds = np.pad(tile, (0, len(photo)), "wrap")[: len(photo), : len(photo)]
+        yield Case(photo / 255 > thresholds, NOT_KNOWN, "new screens", scene)

@@ -1,0 +1,157 @@
+"""Trains the paper's five models, other depths and other patch rules, all on one schedule."""
+
+import dataclasses
+import shutil
+from pathlib import Path
+from typing import Any
+
+from flax import nnx
+
+from experiments import hosts, metrics
+from experiments.datasets import PhotoReader
+from experiments.reports import Report, Table
+from experiments.runner.flagfiles import UsageError
+from experiments.runner.run_folder import RunFolder
+from experiments.settings import flag
+from experiments.studies.guo import cnn_training, patch_sets
+from experiments.studies.guo.cnn_flags import CnnSettings
+from halftone_jax import plots
+from halftone_jax.core import storage
+from halftone_jax.features.patches import RULES
+
+TABLE_II: dict[int, tuple[dict[str, Any], float]] = {
+    1: ({"widths": (32, 64), "kernel_size": 3, "pooling": False}, 83),
+    2: ({"widths": (32, 64), "kernel_size": 5, "pooling": False}, 85.4),
+    3: ({"widths": (32, 32, 64), "kernel_size": 3, "pooling": True}, 74),
+    4: ({"widths": (32, 32, 64), "kernel_size": 3, "pooling": False}, 99.8),
+    5: ({"widths": (32, 32, 64), "kernel_size": 5, "pooling": False}, 100),
+}
+"""Each model's shape, and the paper's rate for it "during training", in percent."""
+
+_KIND, _VERSION = "ablation_cell", 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(CnnSettings):
+    models: tuple[int, ...] = flag(
+        (), "Which of Table II to train; empty for none.", minimum=1, maximum=5, may_change=True
+    )
+    layer_counts: tuple[int, ...] = flag(
+        (), "Trains a network of each depth; see --layers.", minimum=1, may_change=True
+    )
+    patch_rules: tuple[str, ...] = flag(
+        (), "Trains a network under each; empty for none.", choices=RULES, may_change=True
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.groups():
+            raise UsageError("give at least one of --models, --layer_counts and --patch_rules")
+
+    def groups(self) -> dict[str, dict[Any, CnnSettings]]:
+        """The cells of each table. Equal cells are trained once."""
+        groups: dict[str, dict[Any, CnnSettings]] = {
+            "models": {n: self.cell(layers=0, **TABLE_II[n][0]) for n in self.models},
+            "layer_counts": {n: self.cell(layers=n) for n in self.layer_counts},
+            "patch_rules": {rule: self.cell(patch_rule=rule) for rule in self.patch_rules},
+        }
+        return {name: cells for name, cells in groups.items() if cells}
+
+    def cell(self, **changes: Any) -> CnnSettings:
+        """The flags of one training run."""
+        shared = {f.name: getattr(self, f.name) for f in dataclasses.fields(CnnSettings)}
+        cell = CnnSettings(**shared | changes)
+        return dataclasses.replace(cell, widths=cell.layer_widths, layers=0)
+
+
+def run(settings: Settings, folder: RunFolder) -> Report:
+    cnn_training.check_devices(settings)
+    groups, reader = settings.groups(), PhotoReader(settings)
+    photos = reader.read_all()
+    fingerprint = patch_sets.fingerprint(photos)
+    cells = {_name(cell): cell for group in groups.values() for cell in group.values()}
+    paths = {name: folder.checkpoints / f"{name}.npz" for name in cells}
+    done = {name: _load(path, fingerprint) for name, path in paths.items() if path.exists()}
+
+    if pending := {name: cell for name, cell in cells.items() if name not in done}:
+        rules = list(dict.fromkeys(cell.patch_rule for cell in pending.values()))
+        by_rule = patch_sets.cut(photos, settings, rules).by_rule
+        for name, cell in pending.items():
+            unfinished = folder.checkpoints / name
+            done[name] = _train(cell, by_rule[cell.patch_rule], unfinished, fingerprint)
+            if hosts.is_first():
+                storage.save(
+                    paths[name], kind=_KIND, version=_VERSION, metadata=done[name], arrays={}
+                )
+                shutil.rmtree(unfinished)
+
+    outcomes = {
+        group: {key: done[_name(cell)] for key, cell in members.items()}
+        for group, members in groups.items()
+    }
+    first = done[next(iter(cells))]
+    base = done.get(_name(settings.cell()), first)
+    return Report(
+        results={
+            "accuracy": base["by_vote"]["value"],
+            **outcomes,
+            "classes": settings.class_names,
+            "photos": reader.summary(),
+        },
+        tables=[_table(group, members, outcomes[group]) for group, members in groups.items()],
+        notes=[*reader.notes(), f"Each cell: {settings.describe_schedule(base['steps'])}"],
+        figures={"learning_curves": plots.rival_curves({n: done[n]["curves"] for n in cells})},
+    )
+
+
+def _train(
+    cell: CnnSettings, sets: patch_sets.PatchSets, checkpoints: Path, fingerprint: str
+) -> dict[str, Any]:
+    model, curves = cnn_training.fit(
+        cell, sets, checkpoints, fingerprint=fingerprint, name=_name(cell)
+    )
+    score = cnn_training.score(model, sets.test)
+    return {
+        "by_vote": dataclasses.asdict(score.by_vote),
+        "by_patch": dataclasses.asdict(score.by_patch),
+        "votes_per_image": len(sets.test.pixels) / len(sets.test.labels),
+        "weights": sum(weight.size for _, weight in nnx.to_flat_state(nnx.state(model))),
+        "steps": curves[-1]["step"],
+        "curves": curves,
+        "photos": fingerprint,
+    }
+
+
+def _load(path: Path, fingerprint: str) -> dict[str, Any]:
+    outcome = storage.load(path, kind=_KIND, version=_VERSION).metadata
+    if outcome["photos"] != fingerprint:
+        raise UsageError(f"{path} was measured on other photos; choose another --output_dir")
+    return outcome
+
+
+def _name(cell: CnnSettings) -> str:
+    widths = "-".join(map(str, cell.widths))
+    kernel = f"{cell.kernel_size}x{cell.kernel_size}"
+    return f"{widths}_{kernel}{'_pooled' * cell.pooling}_{cell.patch_rule}"
+
+
+def _table(group: str, cells: dict[Any, CnnSettings], outcomes: dict[Any, Any]) -> Table:
+    title, first = {
+        "models": ("Table II: the paper's models", "Model"),
+        "layer_counts": ("Depth", "Layers"),
+        "patch_rules": ("Patch rules", "Rule"),
+    }[group]
+    header = [first, "Network", "Weights", "Votes an image", "By patch", "By vote"]
+    rows = [
+        [
+            key,
+            f"{'/'.join(map(str, cell.widths))}, {cell.kernel_size}x{cell.kernel_size}"
+            + ", pooled" * cell.pooling,
+            f"{outcomes[key]['weights']:,}",
+            f"{outcomes[key]['votes_per_image']:.1f}",
+            *(metrics.Accuracy(**outcomes[key][rate]) for rate in ("by_patch", "by_vote")),
+            *([f"{TABLE_II[key][1]:g}"] if group == "models" else []),
+        ]
+        for key, cell in cells.items()
+    ]
+    return Table(f"{title}, % (95% interval)", header + ["Paper"] * (group == "models"), rows)

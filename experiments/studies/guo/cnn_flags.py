@@ -1,0 +1,120 @@
+"""The flags of every study that trains the CNN on patches."""
+
+import dataclasses
+
+import optax
+from flax import nnx
+
+from experiments.datasets import SplitSettings
+from experiments.runner.flagfiles import UsageError
+from experiments.settings import flag
+from halftone_jax.features import patches
+from halftone_jax.features.sha import SMALLEST
+from halftone_jax.models.cnn import CNN, PADDINGS, adam
+
+_WARMUP_SHARE = 0.1
+
+
+@dataclasses.dataclass(frozen=True)
+class CnnSettings(SplitSettings):
+    """Patches, the network and its schedule. The defaults are the paper's."""
+
+    classes: tuple[str, ...] = flag(("guo",), "Method names, or the groups zeng, guo and all.")
+
+    patch_size: int = flag(32, "The side of a patch.", minimum=SMALLEST, maximum=256)
+    patches_per_class: int = flag(10_000, "Shared out by --split.", minimum=1)
+    patch_rule: str = flag("sha", "Which patches are effective.", choices=patches.RULES)
+    patch_threshold: float = flag(
+        patches.THRESHOLD, "The sha rule keeps every patch above it.", minimum=-1, maximum=1
+    )
+    patch_floor: int = flag(patches.FLOOR, "Each image keeps its best this many.", minimum=1)
+    class_thresholds: bool = flag(
+        False, "Clustered classes take the paper's 0.4, on training photos only."
+    )
+
+    widths: tuple[int, ...] = flag((32, 32, 64), "The filters in each convolution.", minimum=1)
+    layers: int = flag(
+        0, "Drop or repeat the width before the last to get this many; 0: as given.", minimum=0
+    )
+    kernel_size: int = flag(3, "The side of the filters.", minimum=1)
+    pooling: bool = flag(False, "2x2 max pooling after each convolution.")
+    padding: str = flag("valid", "Of the convolutions.", choices=PADDINGS)
+    hidden: int = flag(128, "The width of the first dense layer.", minimum=1)
+
+    epochs: float = flag(100.0, "Passes over the training patches.", minimum=1e-6)
+    batch_size: int = flag(200, "Patches in a step, over all devices.", minimum=1)
+    learning_rate: float = flag(1e-4, "Adam's, at its highest.", minimum=1e-12)
+    dense_learning_rate: float = flag(
+        0.0, "The same for the first dense layer; 0: as the others.", minimum=0
+    )
+    position_decay: float = flag(
+        0.0,
+        "Each step pulls that layer's weights this far toward their mean over the patch.",
+        minimum=0,
+        maximum=1,
+    )
+    schedule: str = flag(
+        "constant",
+        "one_cycle rises for a tenth of the steps, then falls to zero along a cosine.",
+        choices=("constant", "one_cycle"),
+    )
+    report_every: int = flag(
+        720, "Steps between checkpoints and points of the curves.", minimum=1, may_change=True
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.patch_size > self.size:
+            raise UsageError(f"--patch_size={self.patch_size} exceeds --size={self.size}")
+        if (count := self.patches_in(0) * len(self.class_names)) < self.batch_size:
+            raise UsageError(
+                f"--batch_size={self.batch_size} exceeds the {count} training patches; "
+                "raise --patches_per_class"
+            )
+        nnx.eval_shape(self.new_model)  # Refuses an impossible network before any work is done.
+
+    @property
+    def layer_widths(self) -> tuple[int, ...]:
+        """`widths`, brought to `layers` entries."""
+        *early, last = self.widths
+        count = (self.layers or len(self.widths)) - 1
+        return (*[*early, *(early or [last])[-1:] * count][:count], last)
+
+    def patches_in(self, part: int) -> int:
+        """Each class's patches for training (0) or validation (1)."""
+        return max(round(self.patches_per_class * self.split[part] / sum(self.split)), 1)
+
+    def new_model(self) -> CNN:
+        return CNN(
+            len(self.class_names),
+            widths=self.layer_widths,
+            kernel_size=self.kernel_size,
+            pooling=self.pooling,
+            padding=self.padding,
+            hidden=self.hidden,
+            patch_size=self.patch_size,
+            rngs=nnx.Rngs(self.seed),
+        )
+
+    def optimizer(self, model: CNN, steps: int) -> optax.GradientTransformation:
+        def scheduled(peak: float) -> optax.ScalarOrSchedule:
+            if self.schedule == "constant":
+                return peak
+            return optax.warmup_cosine_decay_schedule(0, peak, int(_WARMUP_SHARE * steps), steps)
+
+        return adam(
+            model,
+            scheduled(self.learning_rate),
+            dense_rate=scheduled(self.dense_learning_rate or self.learning_rate),
+            position_decay=self.position_decay,
+        )
+
+    def describe_schedule(self, steps: int) -> str:
+        rate = "at a constant" if self.schedule == "constant" else "on one cycle that peaks at"
+        dense = f" ({self.dense_learning_rate:g} in the first dense layer)"
+        decay = f", with a position decay of {self.position_decay:g}"
+        return (
+            f"{steps} steps of {self.batch_size} patches (--epochs={self.epochs:g}), Adam {rate} "
+            f"{self.learning_rate:g}{dense * bool(self.dense_learning_rate)}"
+            f"{decay * bool(self.position_decay)}."
+        )

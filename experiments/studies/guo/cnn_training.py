@@ -1,0 +1,89 @@
+"""Trains one CNN on patch sets, and scores it on their test images."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from experiments import metrics, settings
+from experiments.runner import logs
+from experiments.runner.flagfiles import UsageError
+from experiments.studies.guo import patch_sets
+from experiments.studies.guo.cnn_flags import CnnSettings
+from experiments.studies.guo.patch_sets import Part, PatchSets
+from halftone_jax import sharding
+from halftone_jax.models import cnn, patch_classifier, training
+from halftone_jax.models.checkpoints import Checkpoints
+
+_CURVE_PATCHES_PER_CLASS = 250
+_STEPS_PER_CALL = 30
+_probabilities = sharding.batched(patch_classifier.class_probabilities, size=128)
+
+
+class Score(NamedTuple):
+    """How a model does on some images.
+
+    Attributes:
+        predictions: For each image, by vote; -1 if it is blank.
+        by_vote: The mean per-class rate of those.
+        by_patch: The mean per-class rate of single patches.
+    """
+
+    predictions: np.ndarray
+    by_vote: metrics.Accuracy
+    by_patch: metrics.Accuracy
+
+
+def check_devices(flags: CnnSettings) -> None:
+    """Refuses now what training would refuse after the patches are cut."""
+    if flags.batch_size % jax.device_count():
+        raise UsageError(
+            f"{jax.device_count()} devices cannot share --batch_size={flags.batch_size} equally"
+        )
+
+
+def fit(
+    flags: CnnSettings, sets: PatchSets, folder: Path, *, fingerprint: str, name: str
+) -> tuple[cnn.CNN, list[training.Report]]:
+    """Trains from the checkpoint in `folder`, if there is one. Returns the learning curves too."""
+    model, examples = flags.new_model(), (sets.train.pixels, sets.train.patch_labels)
+    steps = max(round(flags.epochs * (len(sets.train.pixels) // flags.batch_size)), 1)
+    sample = patch_sets.thin(sets.validation, _CURVE_PATCHES_PER_CLASS, seed=flags.seed)
+
+    def validate(model: cnn.CNN) -> dict[str, float]:
+        probabilities, labels = _probabilities(sample.pixels, model), sample.patch_labels
+        of_truth = np.maximum(probabilities[np.arange(len(labels)), labels], 1e-30)
+        return {
+            "validation_loss": float(-np.log(of_truth).mean()),
+            "validation_accuracy": float(np.mean(probabilities.argmax(1) == labels)),
+        }
+
+    reports = []
+    with logs.progress(None, name, total=steps, unit="step") as bar:
+        for report in training.train(
+            model,
+            flags.optimizer(model, steps),
+            cnn.cross_entropy,
+            training.shuffled_batches(examples, size=flags.batch_size, seed=flags.seed),
+            steps=steps,
+            report_every=flags.report_every,
+            evaluate=validate,
+            checkpoints=Checkpoints(folder, settings.fixed_texts(flags) | {"photos": fingerprint}),
+            steps_per_call=_STEPS_PER_CALL if model.uses_winograd else 1,
+        ):
+            reports.append(report)
+            loss, rate = report["loss"], report["validation_accuracy"]
+            bar.set_postfix_str(f"loss {loss:.3f}, validation patches {rate:.1%}", refresh=False)
+            bar.update(report["step"] - bar.n)
+    return model, reports
+
+
+def score(model: cnn.CNN, part: Part) -> Score:
+    probabilities = _probabilities(part.pixels, model)
+    winners = patch_classifier.count_votes(probabilities, part.images, len(part.labels)).winner
+    return Score(
+        winners,
+        metrics.accuracy(part.labels, winners, part.scenes),
+        metrics.accuracy(part.patch_labels, probabilities.argmax(1), part.scenes[part.images]),
+    )

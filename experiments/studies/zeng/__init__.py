@@ -1,0 +1,1 @@
+"""Zeng et al. (2016): pixel pairs and SRKDA, and their rivals, which the paper only names."""

@@ -1,0 +1,55 @@
+"""Zeng's Tables 3 and 5: SRKDA beside other classifiers, in accuracy and in time."""
+
+import dataclasses
+
+import numpy as np
+
+from experiments import metrics, samples
+from experiments.datasets import PhotoReader
+from experiments.reports import Report, Table
+from experiments.runner import logs
+from experiments.runner.run_folder import RunFolder
+from experiments.settings import flag
+from experiments.studies.zeng import protocol, published, rivals
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(protocol.SweepSettings):
+    methods: tuple[str, ...] = flag(rivals.NAMES, "What to compare.", choices=rivals.NAMES)
+
+
+def run(settings: Settings, folder: RunFolder) -> Report:
+    reader, steps = PhotoReader(settings), settings.distortion_steps
+    chosen = rivals.choose(settings.methods, settings)
+    data = samples.extract(reader, settings, [rival.view(steps) for rival in chosen])
+    sweep, cells = protocol.Sweep(settings, reader, data), {}
+    for rival in logs.progress(chosen, "methods"):
+        vectors = rival.vectors(data, steps)
+        [cells[rival.name]] = sweep.run(rival.learner, vectors, vectors)
+
+    # The test sets overlap, so the mean of the intervals' ends is kept, and not narrowed.
+    means = {
+        name: metrics.Accuracy(*np.mean(protocol.curve(row), 0)) for name, row in cells.items()
+    }
+    # The paper has accuracies for its four largest training sizes, and times for one other.
+    sizes = tuple(sweep.parts)
+    accuracies = published.ACCURACY_BY_METHOD if sizes == (19000, 20000, 21000, 22000) else {}
+    seconds = published.SECONDS_BY_METHOD if sizes == (12000,) else {}
+    rows = [
+        [
+            name,
+            means[name],
+            published.shown(accuracies.get(name)),
+            f"{np.mean([cell.train_seconds for cell in row]):.2f}",
+            f"{np.mean([cell.test_seconds for cell in row]):.3f}",
+            " / ".join(map(published.shown, seconds.get(name, [None]))),
+        ]
+        for name, row in cells.items()
+    ]
+    header = ["Method", "% (95% interval)", "Paper, %", "Training, s", "Test, s", "Paper, s"]
+    return sweep.report(
+        {"means": means, "cells": cells, "paper": {"accuracy": accuracies, "seconds": seconds}},
+        next(iter(cells.values())),
+        [Table("Means over the training sizes", header, rows)],
+        [rivals.RECONSTRUCTED, *([published.MACHINE] if seconds else [])],
+    )

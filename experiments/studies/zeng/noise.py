@@ -1,0 +1,113 @@
+"""Zeng's Tables 6 and 7: Gaussian noise on the halftones.
+
+The paper does not say whether noisy pixels are thresholded again, or whether training sees the
+noise. All four readings are reported.
+"""
+
+import dataclasses
+import itertools
+from typing import NamedTuple
+
+from experiments import samples
+from experiments.datasets import PhotoReader
+from experiments.reports import Report, Table
+from experiments.runner import logs
+from experiments.runner.run_folder import RunFolder
+from experiments.settings import flag
+from experiments.studies.zeng import protocol, published, rivals
+from halftone_jax import plots
+from halftone_jax.data.distortions import Distortion
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(protocol.SweepSettings):
+    variances: tuple[float, ...] = flag(
+        (0.01, 0.1, 0.5, 1.0), "Of the noise, on pixels of 0 and 1.", minimum=0, maximum=100
+    )
+    methods: tuple[str, ...] = flag(("f10_sr",), "What to compare.", choices=rivals.NAMES)
+    pixels: tuple[str, ...] = flag(
+        ("real", "thresholded"), "What becomes of noisy pixels.", choices=("real", "thresholded")
+    )
+
+
+class Row(NamedTuple):
+    """The conditions of a row of cells."""
+
+    method: str
+    pixels: str
+    trained_on: str
+    variance: float
+
+
+def run(settings: Settings, folder: RunFolder) -> Report:
+    reader, clean = PhotoReader(settings), settings.distortion_steps
+    chosen = rivals.choose(settings.methods, settings)
+    variances = sorted(set(settings.variances))
+    noisy = {
+        (pixels, variance): (*clean, Distortion("noise", variance, variance))
+        + ((Distortion("threshold"),) if pixels == "thresholded" else ())
+        for pixels, variance in itertools.product(settings.pixels, variances)
+    }
+    views = [rival.view(steps) for rival in chosen for steps in (clean, *noisy.values())]
+    data = samples.extract(reader, settings, views)
+
+    sweep = protocol.Sweep(settings, reader, data)
+    cells: dict[Row, list[protocol.Cell]] = {}
+    for rival in chosen:
+        tested = {condition: rival.vectors(data, steps) for condition, steps in noisy.items()}
+        for (pixels, variance), vectors in logs.progress(tested.items(), rival.name):
+            [cells[Row(rival.name, pixels, "noise", variance)]] = sweep.run(
+                rival.learner, vectors, vectors
+            )
+        unprepared = sweep.run(rival.learner, rival.vectors(data, clean), *tested.values())
+        for (pixels, variance), row in zip(tested, unprepared, strict=True):
+            cells[Row(rival.name, pixels, "clean", variance)] = row
+
+    first = next(iter(cells))
+    headline = [cells[first._replace(variance=variance)] for variance in variances]
+    curves = {
+        rival.name: protocol.curve(
+            [cells[first._replace(method=rival.name, variance=v)][0] for v in variances]
+        )
+        for rival in chosen
+    }
+    return sweep.report(
+        {"rows": [{**row._asdict(), "cells": row_cells} for row, row_cells in cells.items()]},
+        list(itertools.chain(*headline)),
+        [_by_size(sweep, first, variances, headline), _by_condition(sweep, variances, cells)],
+        [rivals.RECONSTRUCTED] if any(" SR" not in rival.name for rival in chosen) else [],
+        accuracy=plots.accuracy_curves(variances, curves, xlabel="variance of the noise"),
+    )
+
+
+def _by_size(
+    sweep: protocol.Sweep, first: Row, variances: list[float], headline: list[list[protocol.Cell]]
+) -> Table:
+    """The paper's Table 6, for the first method."""
+    sizes, rows = [cell.size for cell in headline[0]], []
+    for variance, cells in zip(variances, headline, strict=True):
+        rows.append([f"{variance:g}", *(f"{100 * cell.accuracy.value:.2f}" for cell in cells)])
+        if paper := published.ACCURACY_BY_VARIANCE.get(variance):
+            rows.append(
+                [f"{variance:g}, paper's SR", *(published.shown(paper.get(n)) for n in sizes)]
+            )
+    title = f"{first.method} on {first.pixels} pixels, trained on the noise, by training size, %"
+    return Table(title, ["Variance", *map(sweep.heading, sizes)], rows)
+
+
+def _by_condition(
+    sweep: protocol.Sweep, variances: list[float], cells: dict[Row, list[protocol.Cell]]
+) -> Table:
+    """The paper's Table 7, at the smallest training size, which leaves the most to test."""
+    rows: list[list[object]] = []
+    for method, conditions in itertools.groupby(cells, lambda row: row.method):
+        for condition in dict.fromkeys(row[:3] for row in conditions):
+            accuracies = (cells[Row(*condition, v)][0].accuracy for v in variances)
+            rows.append([*condition, *accuracies])
+        if paper := published.BASELINES_BY_VARIANCE.get(method):
+            rows.append(
+                [f"{method}, paper", "", "", *(published.shown(paper.get(v)) for v in variances)]
+            )
+    size = sweep.heading(min(sweep.parts))
+    header = ["Method", "Pixels", "Trained on", *(f"{variance:g}" for variance in variances)]
+    return Table(f"By variance, at the training size {size}, % (95% interval)", header, rows)

@@ -1,0 +1,79 @@
+"""What counts as pixels. It needs no JAX, so reading and identifying a file need not import it."""
+
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+WHITE = 65535
+"""White on the 16-bit scale that the integer methods compute on."""
+
+_CACHED = 1 << 17  # Pixels.
+
+
+def as_pixels(image: Any, *, check_range: bool = True) -> np.ndarray:
+    """Checks an image, or a batch of them, and brings it to the host. See `jax_pixels.as_image`."""
+    if isinstance(image, str | os.PathLike):
+        raise TypeError(f"expected pixels, got the path {image}. images.read_gray reads a file")
+    array = np.asarray(image)
+    check_form(array)
+    check_values(array, check_range)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def check_form(array: Any) -> None:
+    """Refuses a NumPy or JAX array by its shape or dtype."""
+    if array.ndim < 2 or 0 in array.shape[-2:]:
+        raise ValueError(f"an image needs the shape [..., height, width], got {array.shape}")
+    if array.ndim > 2 and array.shape[-1] in (3, 4):
+        raise ValueError(
+            f"an array of shape {array.shape} looks like colour. Convert it to gray, or move the "
+            "channels first with np.moveaxis(image, -1, -3) to treat each on its own. For a "
+            "batch of images that really are this narrow, use jax.vmap"
+        )
+    if not _is_float(array) and array.dtype.name not in ("bool", "uint8", "uint16", "uint32"):
+        raise TypeError(
+            f"images are uint8, uint16, uint32, float or bool, got {array.dtype}. "
+            "For values from 0 to 255, use image.astype('uint8')"
+        )
+
+
+def check_values(array: Any, check_range: bool) -> None:
+    """Refuses concrete floats that are not finite or, if asked, not in [0, 1]."""
+    if not _is_float(array) or not array.size:
+        return
+    low, high = float(array.min()), float(array.max())
+    if not np.isfinite([low, high]).all():
+        raise ValueError("the image holds NaN or infinity")
+    if check_range and (low < 0 or high > 1):
+        raise ValueError(
+            f"a float image must lie in [0, 1], got {low:g} to {high:g}. Rescale or clip it"
+        )
+
+
+def white_of(dtype: DTypeLike) -> int:
+    """The value of white in an image of this dtype."""
+    return 256 ** np.dtype(dtype).itemsize - 1 if np.dtype(dtype).kind == "u" else 1
+
+
+def to_bytes(image: np.ndarray) -> np.ndarray:
+    """Rounds a NumPy image of any dtype to uint8."""
+    if image.dtype == np.uint8:
+        return image
+    if image.dtype == bool:
+        return (image.view(np.uint8) != 0) * np.uint8(255)
+    if image.dtype == np.uint16:  # By table, because floats would take twice the memory.
+        return to_bytes(np.arange(WHITE + 1) / WHITE)[image]
+    return np.round(image * np.float32(255 / white_of(image.dtype))).astype(np.uint8)
+
+
+def is_two_level(image: np.ndarray) -> bool:
+    """Whether every pixel is black or white. A gray picture is found out after its first rows."""
+    flat, white = image.reshape(-1), white_of(image.dtype)
+    parts = (flat[start : start + _CACHED] for start in range(0, len(flat), _CACHED))
+    return image.dtype == bool or all(((part == 0) | (part == white)).all() for part in parts)
+
+
+def _is_float(array: Any) -> bool:
+    return "float" in array.dtype.name  # NumPy's own tests do not know bfloat16.

@@ -1,0 +1,103 @@
+"""The model behind `identify`: a network for the methods that diffuse, and a set of screens."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from halftone_jax.core import files, storage
+from halftone_jax.features.busy_tiles import Tiles
+from halftone_jax.features.local_patterns import pattern_features
+from halftone_jax.forensics.identify.screen_matching import ScreenSet
+from halftone_jax.forensics.weights import path_of
+from halftone_jax.models import pattern_network
+
+KIND, _VERSION = "identifier", 1
+NETWORK_TILES = 16
+
+SCREEN, OTHER_KERNEL, OTHER_CLASS_MATRIX, RESAMPLED, NOT_HALFTONE = OTHER_CLASSES = (
+    "a screen",
+    "another kernel",
+    "another class matrix",
+    "a resampled halftone",
+    "no halftone",
+)
+"""What the network tells apart besides the named methods."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Identifier:
+    """A trained model. Its network scores `methods`, and after them `OTHER_CLASSES`.
+
+    Attributes:
+        methods: The family of each method that is not a screen, by name.
+        weights: For `pattern_network.logits`.
+        screens: Those that it can name.
+        signatures: Of the dot diffusions among `methods`.
+    """
+
+    methods: Mapping[str, str]
+    weights: Mapping[str, np.ndarray]
+    screens: ScreenSet
+    signatures: Mapping[str, np.ndarray]
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return (*self.methods, *OTHER_CLASSES)
+
+    def logits(self, dots: Tiles) -> Float[np.ndarray, "orientation classes"]:
+        """The network's scores for tiles of gray indices."""
+        return pattern_network.logits(self.weights, network_input(dots)[None])[0]
+
+
+def network_input(dots: Tiles) -> np.ndarray:
+    """Between two neighbouring grays, the parity of the index is an ordinary halftone."""
+    return pattern_features(dots.spread(NETWORK_TILES).pixels & 1)
+
+
+def save(path: files.PathLike, model: Identifier) -> None:
+    """Writes the model with all that it needs, so that it does not depend on the catalog."""
+    arrays: dict[str, np.ndarray]
+    arrays = {f"weights/{name}": array.astype(np.float16) for name, array in model.weights.items()}
+    arrays |= {
+        f"screens/{name}": tile.astype(np.float32) for name, tile in model.screens.tiles.items()
+    }
+    arrays |= {f"signatures/{name}": s.astype(np.float16) for name, s in model.signatures.items()}
+    metadata = {"methods": dict(model.methods), "screen_priors": dict(model.screens.priors)}
+    storage.save(path, kind=KIND, version=_VERSION, metadata=metadata, arrays=arrays)
+
+
+def load(path: files.PathLike) -> Identifier:
+    """Reads what `save` wrote, such as the model.npz of an identifier run."""
+    return storage.load_as(_build, path, kind=KIND, version=_VERSION)
+
+
+def _build(metadata: dict[str, Any], arrays: storage.Arrays) -> Identifier:
+    weights, tiles, signatures = (
+        {
+            name.removeprefix(prefix): array.astype(np.float32)
+            for name, array in arrays.items()
+            if name.startswith(prefix)
+        }
+        for prefix in ("weights/", "screens/", "signatures/")
+    )
+    priors = {name: float(prior) for name, prior in metadata["screen_priors"].items()}
+    model = Identifier(metadata["methods"], weights, ScreenSet(tiles, priors), signatures)
+    storage.check_types(model.methods.values(), str)
+    width = len(weights["bias_0"])
+    storage.check_shapes(weights, pattern_network.weight_shapes(len(model.classes), width))
+    storage.check_shapes(tiles, {name: np.atleast_2d(tiles[name]).shape[:2] for name in priors})
+    squares = {name: (len(s), s.shape[-1], s.shape[-1]) for name, s in signatures.items()}
+    storage.check_shapes(signatures, squares)
+    if not all(0 < prior < np.inf for prior in priors.values()):
+        raise ValueError("a screen's prior must be above 0")
+    return model
+
+
+@functools.cache
+def shipped() -> Identifier:
+    """The model that comes with the package."""
+    return load(path_of("identifier"))

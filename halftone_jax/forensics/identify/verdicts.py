@@ -1,0 +1,176 @@
+"""`identify`: from a file's pixels to a verdict."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from halftone_jax.core import files, storage
+from halftone_jax.core.pixels import as_pixels
+from halftone_jax.features.busy_tiles import Tiles, busy_tiles
+from halftone_jax.features.orientations import ORIENTATIONS
+from halftone_jax.forensics.identify import class_signatures, identifier
+from halftone_jax.forensics.identify.answers import Candidate, Identification
+from halftone_jax.forensics.identify.grid import MIN_SIDE, Grid, grid_of, light_and_dark
+from halftone_jax.forensics.identify.identifier import Identifier
+
+Model = Callable[[np.ndarray], Identification]
+"""Identifies one page [height, width]."""
+
+_LEAST_CONFIDENCE = 0.4
+_UPRIGHT_ODDS = 5.0  # Over each other orientation.
+# What finding a large known screen, or finding none, does to the odds that a screen was used.
+_MATCH_ODDS, _NO_MATCH_ODDS = 1e3, 0.3
+_NO_HALFTONE_ODDS = 8.0  # People's files are far less often halftones than the training pages.
+_MISFIT_SHARE = 0.05  # What a class matrix keeps of its odds when its signature does not fit.
+_LARGE_SCREEN = 1000
+_UNKNOWN_FAMILIES = {
+    identifier.SCREEN: "ordered",
+    identifier.OTHER_KERNEL: "error_diffusion",
+    identifier.OTHER_CLASS_MATRIX: "dot_diffusion",
+}
+
+
+def identify(halftone: ArrayLike, model: Model | None = None) -> Any:
+    """Names the method that made a halftone. It needs concrete values, so not under `jit`.
+
+    The halftone may be turned, flipped, inverted, recoloured, enlarged by a whole number, saved
+    as JPEG, or set among margins and text.
+
+    Args:
+        halftone: [..., height, width], in any image dtype.
+        model: From `load_model`; by default the shipped one.
+
+    Returns:
+        An `Identification`, or nested lists of them for a batch.
+    """
+    return _each_page(as_pixels(halftone), model or as_model(identifier.shipped()))
+
+
+def identify_channels(channels: np.ndarray, model: Model | None = None) -> Identification:
+    """One answer for a gray page or the channels [3, height, width] of a colour one."""
+    answers = [identify(page, model) for page in channels.reshape(-1, *channels.shape[-2:])]
+    # A channel may be flat, as in red dots on black, or too faint to tell.
+    halftones = [answer for answer in answers if answer.verdict != "not_halftone"]
+    if any(answer.family for answer in halftones) or 2 * len(halftones) > len(answers):
+        answers = halftones
+    return max(answers, key=lambda answer: answer.confidence)
+
+
+def load_model(path: files.PathLike) -> Model:
+    """The model of an identifier, SRKDA or CNN run: the run's folder, or its model.npz."""
+    file = storage.model_path(path)
+    if storage.kind_of(file) == identifier.KIND:
+        return as_model(identifier.load(file))
+    from halftone_jax.forensics.identify import paper_models  # Imports Flax.
+
+    return paper_models.load(file)
+
+
+def as_model(trained: Identifier) -> Model:
+    """Wraps an `Identifier` for `identify`."""
+    return lambda page: _identify_page(page, trained)
+
+
+def _each_page(pages: np.ndarray, model: Model) -> Any:
+    return model(pages) if pages.ndim == 2 else [_each_page(page, model) for page in pages]
+
+
+def _identify_page(page: np.ndarray, model: Identifier) -> Identification:
+    if min(page.shape) < MIN_SIDE:
+        return Identification("undecided")
+    tiles = busy_tiles(page)
+    if tiles.pixels.min() == tiles.pixels.max():
+        return Identification("not_halftone", 1.0)
+    grid = grid_of(tiles)
+    if grid is None:
+        return _continuous_tone(tiles, model)
+    if grid.scale > 1:
+        if min(grid.sample(page).shape) < MIN_SIDE:  # A few large blocks.
+            grid = Grid(grid.grays)
+        else:
+            tiles = busy_tiles(grid.sample(page))
+    return _weigh(Tiles(grid.indices(tiles.pixels), tiles.corners), grid, model)
+
+
+def _continuous_tone(tiles: Tiles, model: Identifier) -> Identification:
+    """A photo, or a scan of a print, whose dots are too blurred to be named."""
+    dots = Tiles(light_and_dark(tiles).indices(tiles.pixels), tiles.corners)
+    no_halftone = float(
+        _probabilities(dots, model).sum(0)[model.classes.index(identifier.NOT_HALFTONE)]
+    )
+    if no_halftone > _LEAST_CONFIDENCE:
+        return Identification("not_halftone", no_halftone)
+    return Identification("undecided")
+
+
+def _probabilities(dots: Tiles, model: Identifier) -> np.ndarray:
+    """[orientation, class], summing to 1."""
+    logits = model.logits(dots).astype(float)
+    odds = np.exp(logits - logits.max())
+    odds[0] *= _UPRIGHT_ODDS
+    odds[:, model.classes.index(identifier.NOT_HALFTONE)] *= _NO_HALFTONE_ODDS
+    return odds / odds.sum()
+
+
+def _weigh(dots: Tiles, grid: Grid, model: Identifier) -> Identification:
+    """Joins the network's opinion with the check of the known screens."""
+    joint = _probabilities(dots, model)
+    odds = dict(zip(model.classes, joint.sum(0).tolist(), strict=True))
+    likeliest = max(odds, key=odds.__getitem__)
+    signature = model.signatures.get(likeliest)
+    if signature is not None and not class_signatures.fits(dots, signature):
+        odds[identifier.OTHER_CLASS_MATRIX] += (1 - _MISFIT_SHARE) * odds[likeliest]
+        odds[likeliest] *= _MISFIT_SHARE
+
+    screen = odds[identifier.SCREEN]
+    found = model.screens.match(dots) if screen * _MATCH_ODDS > 0.1 else []
+    matches = {_screen_name(match.name, dots, grid): match for match in found}
+    # The network can mistake a large screen for DBS, but nothing fits one by chance.
+    boost = _MATCH_ODDS if found and found[0].thresholds.size > _LARGE_SCREEN else 1
+    odds |= {name: screen * boost * match.probability for name, match in matches.items()}
+    odds[identifier.SCREEN] = 0 if found else screen * _NO_MATCH_ODDS
+
+    total = sum(odds.values())
+    ranked = [Candidate(name, odds[name] / total) for name in sorted(odds, key=odds.__getitem__)]
+    best = ranked.pop()
+    if best.confidence < _LEAST_CONFIDENCE:
+        ranked.append(best)
+    named = [other for other in reversed(ranked) if other.method not in identifier.OTHER_CLASSES]
+    answer = Identification("undecided", alternatives=tuple(named[:3]), grid=grid)
+    if best.confidence < _LEAST_CONFIDENCE or best.method == identifier.RESAMPLED:
+        return answer
+    answer = dataclasses.replace(answer, confidence=best.confidence)
+    if best.method == identifier.NOT_HALFTONE:
+        return dataclasses.replace(answer, verdict="not_halftone")
+    if match := matches.get(best.method):
+        return dataclasses.replace(
+            answer,
+            verdict="known",
+            method=best.method,
+            family="ordered" if best.method == match.name else "multitone",
+            orientations=match.orientations,
+            thresholds=match.thresholds,
+        )
+    by_view = joint[:, model.classes.index(best.method)]
+    views = [view for view in np.argsort(-by_view) if by_view[view] > by_view.max() / 20]
+    answer = dataclasses.replace(answer, orientations=tuple(ORIENTATIONS[view] for view in views))
+    if best.method in _UNKNOWN_FAMILIES:
+        return dataclasses.replace(answer, verdict="unknown", family=_UNKNOWN_FAMILIES[best.method])
+    family = model.methods[best.method]
+    return dataclasses.replace(answer, verdict="known", method=best.method, family=family)
+
+
+def _screen_name(name: str, dots: Tiles, grid: Grid) -> str:
+    """The two multitone methods are known screens, used with several grays."""
+    thirds = 3 * np.array(grid.grays)
+    on_thirds = np.allclose(thirds, thirds.round(), atol=0.1)
+    # A dark or light crop shows only some of the four grays.
+    if name == "dbs_screen" and (len(thirds) == 4 or (on_thirds and np.diff(thirds).max() < 1.5)):
+        return "multitone_dispersed"
+    # Mid-gray is a thin rim, where a plain three-level dither would be full of it.
+    if name == "green_noise" and len(thirds) == 3 and (dots.pixels == 1).mean() < 0.1:
+        return "multitone_clustered"
+    return name

@@ -1,0 +1,1 @@
+"""With which kernel or screen, exactly?"""

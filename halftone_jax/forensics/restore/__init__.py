@@ -1,0 +1,1 @@
+"""What picture did they stand for?"""
