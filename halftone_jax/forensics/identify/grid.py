@@ -6,13 +6,10 @@ import numpy as np
 
 from halftone_jax.core.pixels import to_bytes
 from halftone_jax.features.busy_tiles import BLOCK, Tiles, busy_tiles
+from halftone_jax.forensics.identify.grays import find_grays, histogram_of, two_means
 
 MIN_SIDE = 2 * BLOCK
-MOST_GRAYS = 16
 MAX_SCALE = 16
-# The scatter around the grays, as a share of their step, that JPEG stays under. A photo has 0.29.
-_MOST_SCATTER = 0.16
-_BYTES = np.arange(256)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +54,7 @@ def find_grid(pixels: np.ndarray) -> Grid | None:
 
 def grid_of(tiles: Tiles) -> Grid | None:
     """`find_grid`, from a page's tiles."""
-    grays = _grays(_histogram(tiles))
+    grays = find_grays(tiles.pixels)
     if grays is None:
         return None
     grid = Grid(tuple((grays / 255).tolist()))
@@ -66,38 +63,7 @@ def grid_of(tiles: Tiles) -> Grid | None:
 
 def light_and_dark(tiles: Tiles) -> Grid:
     """The two grays that best stand for tiles of continuous tone."""
-    return Grid(tuple((_two_means(_histogram(tiles)) / 255).tolist()))
-
-
-def _histogram(tiles: Tiles) -> np.ndarray:
-    # A stride that shares no factor with a screen's period, and takes every pixel of few tiles.
-    stride = 11 if len(tiles.pixels) > 4 else 1
-    return np.bincount(tiles.pixels.ravel()[::stride], minlength=256)
-
-
-def _grays(histogram: np.ndarray) -> np.ndarray | None:
-    used = np.flatnonzero(histogram)
-    if len(used) <= MOST_GRAYS:
-        return used if len(used) > 1 else None
-
-    def scatter(grays: np.ndarray) -> float:
-        distance = abs(_BYTES[:, None] - grays).min(1) / (grays[1] - grays[0])
-        return np.sqrt(histogram @ distance**2 / histogram.sum())
-
-    # JPEG smears the grays; only a few stay apart.
-    candidates = [*(np.linspace(0, 255, count) for count in (2, 3, 4)), _two_means(histogram)]
-    scatters = [scatter(grays) for grays in candidates]
-    scatters[-1] *= 1.3  # It was fitted, so it must do clearly better.
-    return candidates[np.argmin(scatters)] if min(scatters) < _MOST_SCATTER else None
-
-
-def _two_means(histogram: np.ndarray) -> np.ndarray:
-    """The means of the two classes that Otsu's threshold makes."""
-    count, total = np.cumsum(histogram), np.cumsum(histogram * _BYTES)
-    dark = total / np.maximum(count, 1)
-    light = (total[-1] - total) / np.maximum(count[-1] - count, 1)
-    split = np.argmax(count * (count[-1] - count) * (light - dark) ** 2)
-    return np.array([dark[split], light[split]])
+    return Grid(tuple((two_means(histogram_of(tiles.pixels)) / 255).tolist()))
 
 
 def _enlargement(indices: np.ndarray, corners: np.ndarray) -> tuple[int, tuple[int, int]]:
