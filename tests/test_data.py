@@ -154,7 +154,7 @@ def test_distortions_read_back_as_written():
 
 
 @pytest.mark.parametrize(
-    "text", ["blur:1", "noise", "noise:-1", "scale:3-1", "jpeg:7.5", "crop:8-9"]
+    "text", ["smear:1", "noise", "noise:-1", "scale:3-1", "jpeg:7.5", "crop:8-9"]
 )
 def test_a_bad_distortion_is_named(text):
     with pytest.raises(ValueError, match=text.split(":")[0]):

@@ -1,4 +1,4 @@
-"""What happens to a halftone after it is made: noise, resampling, JPEG and cropping.
+"""What happens to a halftone after it is made: printing, scanning, noise, JPEG and cropping.
 
 A distortion is data, written `name:value` or `name:low-high`. Each image of a batch draws its own
 value from the range, and all come out at one size.
@@ -16,8 +16,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from halftone_jax.core import jax_pixels
-from halftone_jax.data import jpeg
-from halftone_jax.methods import noise
+from halftone_jax.data import jpeg, optics, printing
 
 Plane = Float[Array, "h w"]
 
@@ -38,6 +37,14 @@ class Distortion:
             `jpeg`: saved at this quality and decoded. Gives floats.
             `crop`: a square of this side, at a random place.
             `threshold`: at one half. It takes no value.
+            The steps of printing and scanning, which all give floats:
+            `screen`: printed with a screen of this pitch at 45 degrees, and sharply scanned.
+            `dot_gain`: ink spreads, so that a checkerboard gets this much darker.
+            `paper`: grain whose deviation is this share of the brightness.
+            `blur`: Gaussian, with this deviation in pixels.
+            `warp`: long waves move the pixels by up to this many.
+            `sample`: as `scale`, but not thresholded. Without a `blur` before it, it aliases.
+            `sharpen`: an unsharp mask of this amount, not clipped.
     """
 
     kind: str
@@ -121,22 +128,23 @@ def _draw(key: jax.Array, step: Distortion) -> jax.Array:
 
 
 def _noise(key: jax.Array, image: jax.Array, variance: jax.Array, _: Distortion) -> Plane:
-    # The same distribution as jax.random.normal, which is several times slower on a CPU.
-    bits = noise.pixel_noise(noise.seeds_of(key, ()), *jnp.indices(image.shape, sparse=True))
-    uniform = ((bits >> 9).astype(jnp.float32) + 0.5) / 2**22 - 1
-    return jax_pixels.to_unit(image) + jnp.sqrt(2 * variance) * jax.lax.erf_inv(uniform)
+    return jax_pixels.to_unit(image) + jnp.sqrt(variance) * optics.normal_noise(key, image.shape)
 
 
-def _scale(_: jax.Array, image: jax.Array, factor: jax.Array, step: Distortion) -> jax.Array:
+def _scale(key: jax.Array, image: jax.Array, factor: jax.Array, step: Distortion) -> jax.Array:
+    return _sample(key, image, factor, step) >= 0.5
+
+
+def _sample(_: jax.Array, image: jax.Array, factor: jax.Array, step: Distortion) -> jax.Array:
     def resample_rows(plane: Plane) -> Plane:
         size = len(plane)
         places = _centred(max(int(size * min(step.low, 1)), 1)) / factor + (size - 1) / 2
-        above, weight = _split_place(places, size)
+        above, weight = optics.split_place(places, size)
         rows = jnp.take(plane, above, axis=0, mode="clip")
         return rows + weight[:, None] * (jnp.take(plane, above + 1, axis=0, mode="clip") - rows)
 
     # Bilinear scaling is separable, and whole rows are much cheaper to gather than pixels.
-    return resample_rows(resample_rows(jax_pixels.to_unit(image).T).T) >= 0.5
+    return resample_rows(resample_rows(jax_pixels.to_unit(image).T).T)
 
 
 def _rotate(_: jax.Array, image: jax.Array, degrees: jax.Array, step: Distortion) -> jax.Array:
@@ -147,24 +155,13 @@ def _rotate(_: jax.Array, image: jax.Array, degrees: jax.Array, step: Distortion
     y = _centred(max(int(height * shrink + 1e-6), 1))[:, None]
     x = _centred(max(int(width * shrink + 1e-6), 1))[None, :]
     turn_cos, turn_sin = jnp.cos(jnp.radians(degrees)), jnp.sin(jnp.radians(degrees))
-    row, down = _split_place(y * turn_cos + x * turn_sin + (height - 1) / 2, height)
-    col, right = _split_place(x * turn_cos - y * turn_sin + (width - 1) / 2, width)
-    pixels = jax_pixels.to_unit(image).ravel()
-    a, b, c, d = (
-        jnp.take(pixels, row * width + col + offset, mode="clip")
-        for offset in (0, 1, width, width + 1)
-    )
-    return (1 - down) * (a + right * (b - a)) + down * (c + right * (d - c)) >= 0.5
+    rows = y * turn_cos + x * turn_sin + (height - 1) / 2
+    cols = x * turn_cos - y * turn_sin + (width - 1) / 2
+    return optics.look_up(jax_pixels.to_unit(image), rows, cols) >= 0.5
 
 
 def _centred(size: int) -> jax.Array:
     return jnp.arange(size, dtype=jnp.float32) - (size - 1) / 2
-
-
-def _split_place(places: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
-    """The pixel at or before each place, and the weight of the one after it."""
-    inside = jnp.clip(places, 0, size - 1)
-    return inside.astype(jnp.int32), inside - jnp.floor(inside)
 
 
 def _quarter_turns(_: jax.Array, image: jax.Array, turns: jax.Array, step: Distortion) -> jax.Array:
@@ -189,6 +186,36 @@ def _threshold(_: jax.Array, image: jax.Array, value: jax.Array, step: Distortio
     return jax_pixels.to_unit(image) >= 0.5
 
 
+def _screen(key: jax.Array, image: jax.Array, pitch: jax.Array, _: Distortion) -> Plane:
+    picture = jnp.clip(jax_pixels.to_unit(image), 0, 1)
+    scan = printing.print_and_scan(key, picture, printing.Press(pitch), printing.Scanner(blur=0.3))
+    return jax_pixels.to_unit(scan.pixels)
+
+
+def _dot_gain(_: jax.Array, image: jax.Array, gain: jax.Array, step: Distortion) -> Plane:
+    ink = 1 - jnp.clip(jax_pixels.to_unit(image), 0, 1)
+    padded = jnp.pad(ink, 1, "edge")
+    beside = (padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]) / 4
+    return (1 - ink) * (1 - 2 * gain * beside)
+
+
+def _paper(key: jax.Array, image: jax.Array, deviation: jax.Array, _: Distortion) -> Plane:
+    return jax_pixels.to_unit(image) * (1 + deviation * optics.grain(key, image.shape))
+
+
+def _blur(_: jax.Array, image: jax.Array, sigma: jax.Array, step: Distortion) -> Plane:
+    return optics.gaussian_blur(jax_pixels.to_unit(image), sigma, radius=math.ceil(4 * step.high))
+
+
+def _warp(key: jax.Array, image: jax.Array, pixels: jax.Array, _: Distortion) -> Plane:
+    places = optics.places_on_sheet(key, image.shape, warp=pixels)
+    return optics.look_up(jax_pixels.to_unit(image), *places)
+
+
+def _sharpen(_: jax.Array, image: jax.Array, amount: jax.Array, step: Distortion) -> Plane:
+    return optics.sharpen(jax_pixels.to_unit(image), amount)
+
+
 class _Kind(NamedTuple):
     apply: Callable[[jax.Array, jax.Array, jax.Array, Distortion], jax.Array]
     least: float
@@ -204,4 +231,11 @@ _KINDS = {
     "jpeg": _Kind(_jpeg, 1, 100, whole=True),
     "crop": _Kind(_crop, 5, math.inf, whole=True),
     "threshold": _Kind(_threshold, 0, 0),
+    "screen": _Kind(_screen, 1.5, 100),
+    "dot_gain": _Kind(_dot_gain, 0, 0.5),
+    "paper": _Kind(_paper, 0, 1),
+    "blur": _Kind(_blur, 0, 10),
+    "warp": _Kind(_warp, 0, 20),
+    "sample": _Kind(_sample, 0.05, 20),
+    "sharpen": _Kind(_sharpen, 0, 10),
 }

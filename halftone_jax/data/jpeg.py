@@ -1,5 +1,6 @@
-"""The loss of baseline gray JPEG, as an array function that `jit` and `vmap` can take."""
+"""The loss of baseline JPEG, as array functions that `jit` and `vmap` can take."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
@@ -21,6 +22,9 @@ _STEPS = np.array(
 _COSINES = np.cos(np.pi / 8 * np.outer(np.arange(8), np.arange(8) + 0.5))
 _COSINES /= np.linalg.norm(_COSINES, axis=1, keepdims=True)
 _DCT = np.kron(_COSINES, _COSINES).astype(np.float32)  # Of a whole 8x8 block, flattened.
+_TO_YCBCR = np.array(
+    [[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]], np.float32
+)
 
 
 def round_trip(image: Float[Array, "h w"], quality: ArrayLike) -> Float[Array, "h w"]:
@@ -37,3 +41,16 @@ def round_trip(image: Float[Array, "h w"], quality: ArrayLike) -> Float[Array, "
     decoded = jnp.matmul(jnp.round(spectra / steps) * steps, _DCT, precision="highest")
     levels = decoded.reshape(blocks.shape).swapaxes(1, 2).reshape(padded.shape)
     return jnp.clip(jnp.round(levels[:height, :width]) + 128, 0, 255) / 255
+
+
+def round_trip_planes(planes: Float[Array, "c h w"], quality: ArrayLike) -> Float[Array, "c h w"]:
+    """`round_trip` for one gray plane, or for red, green and blue.
+
+    Colour keeps its chroma at full size, and quantises it by the luminance table.
+    """
+    each = jax.vmap(round_trip, (0, None))
+    if len(planes) == 1:
+        return each(planes, quality)
+    neutral = np.array([0, 128 / 255, 128 / 255], np.float32)[:, None, None]
+    coded = each(jnp.tensordot(_TO_YCBCR, planes, 1, precision="highest") + neutral, quality)
+    return jnp.tensordot(np.linalg.inv(_TO_YCBCR), coded - neutral, 1, precision="highest")
