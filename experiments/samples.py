@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from experiments.datasets import ClassSettings, PhotoReader
+from experiments.datasets import ClassSettings, PhotoReader, SplitSettings
 from halftone_jax import sharding
 from halftone_jax.core import cores
 from halftone_jax.data import distortions, halftones, photos
@@ -37,6 +37,12 @@ class Samples:
     features: Mapping[View, np.ndarray]
     labels: np.ndarray
     scenes: np.ndarray
+
+
+def trained_and_tested(extractor: Extractor, settings: SplitSettings) -> tuple[View, View]:
+    """The view for training and validation, and the view for the test."""
+    tested = View(extractor, settings.distortion_steps)
+    return tested if settings.train_on_distortion else View(extractor), tested
 
 
 def extract(reader: PhotoReader, settings: ClassSettings, views: Iterable[View]) -> Samples:

@@ -114,7 +114,7 @@ def test_no_photo_lends_patches_to_two_parts():
     photos = Photos(tuple("abcdefg"), np.arange(7), pixels)
     options = {"size": 32, "patch_size": 16, "patches_per_class": 100, "batch_size": 20}
     flags = CnnSettings(classes=("bayer_8", "clustered_8"), **options)
-    parts = patch_sets.cut(photos, flags, ["random"]).by_rule["random"]
+    parts = patch_sets.cut(photos, flags, ["random"])[0]["random"]
     seen = [set(np.round(part.pixels.mean((1, 2)) / 32).astype(int) - 1) for part in parts]
     assert seen == [set(part.scenes) for part in parts]
     assert sorted(scene for scenes in seen for scene in scenes) == list(range(7))

@@ -127,7 +127,7 @@ def test_class_matrices(run_tiny):
 
 
 def test_samples_are_each_photos_halftones_in_order():
-    settings = protocol.SweepSettings(size=64, max_photos=24, classes=tuple(CLASSES))
+    settings = protocol.SeriesSettings(size=64, max_photos=24, classes=tuple(CLASSES))
     everything = PhotoReader(settings).read_all()
     view = samples.View(lambda halftones: halftones)
     batches = [photos.Photos(*(part[:5] for part in everything)), everything]
@@ -137,8 +137,8 @@ def test_samples_are_each_photos_halftones_in_order():
     np.testing.assert_array_equal(short[view], expected[:5])
 
 
-def test_a_sweep_never_trains_or_tunes_on_a_test_photo():
-    settings = protocol.SweepSettings(samples=120, train_sizes=(50, 100))
+def test_a_series_of_sizes_never_trains_or_tunes_on_a_test_photo():
+    settings = protocol.SeriesSettings(samples=120, train_sizes=(50, 100))
     scenes, labels = np.divmod(np.arange(180), 6)
     calls = []
 
@@ -149,8 +149,8 @@ def test_a_sweep_never_trains_or_tunes_on_a_test_photo():
 
         return predict
 
-    sweep = protocol.Sweep(settings, None, samples.Samples({}, labels, scenes))
-    [cells] = sweep.run(
+    series = protocol.SizeSeries(settings, None, samples.Samples({}, labels, scenes))
+    [cells] = series.run(
         protocol.Learner(protocol.one_by_one(fit), {"guess": (0, 1)}), scenes, scenes
     )
     assert [(c.train, c.test, c.chosen) for c in cells] == [

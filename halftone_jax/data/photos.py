@@ -45,7 +45,7 @@ class Photos(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Entry:
+class PhotoFile:
     """A photo that has been found but not yet read.
 
     Attributes:
@@ -64,7 +64,7 @@ class Entry:
 
 def find_photos(
     folder: files.PathLike | None, *, patterns: Sequence[str] = (), limit: int | None = None
-) -> list[Entry]:
+) -> list[PhotoFile]:
     """Lists the images under a folder, or without one, crops of the embedded photographs.
 
     Args:
@@ -75,7 +75,7 @@ def find_photos(
     if folder is None:
         root = Path(str(importlib.resources.files("skimage") / "data"))
         entries = [
-            Entry(f"{name}#{crop}", root / name, scene, crop)
+            PhotoFile(f"{name}#{crop}", root / name, scene, crop)
             for scene, name in enumerate(EMBEDDED_SCENES)
             for crop in range(CROPS_PER_SCENE)
         ]
@@ -83,7 +83,7 @@ def find_photos(
         raise ValueError(f"there is no folder of photos at {folder}")
     else:
         entries = [
-            Entry(path.relative_to(folder).as_posix(), path, scene)
+            PhotoFile(path.relative_to(folder).as_posix(), path, scene)
             for scene, path in enumerate(images.find_images(folder))
         ]
     if patterns:
@@ -94,7 +94,7 @@ def find_photos(
 
 
 def stream_photos(
-    entries: Iterable[Entry], *, size: int, batch_size: int, on_skip: Callable[[str], None]
+    entries: Iterable[PhotoFile], *, size: int, batch_size: int, on_skip: Callable[[str], None]
 ) -> Iterator[Photos]:
     """Reads photos as they are needed, each resized to size x size. The last batch may be short.
 
@@ -129,7 +129,7 @@ def pad_photos(photos: Photos, count: int) -> Photos:
     return Photos(names, photos.scenes[rows], photos.pixels[rows])
 
 
-def _matches(entry: Entry, patterns: Sequence[str]) -> bool:
+def _matches(entry: PhotoFile, patterns: Sequence[str]) -> bool:
     return any(
         fnmatch.fnmatchcase(name.lower(), pattern.lower())
         for name in (entry.name, entry.path.name)
@@ -138,9 +138,9 @@ def _matches(entry: Entry, patterns: Sequence[str]) -> bool:
 
 
 def _read_squares(
-    entries: Iterable[Entry], size: int, on_skip: Callable[[str], None]
-) -> Iterator[tuple[Entry, np.ndarray]]:
-    first_with: dict[bytes, Entry] = {}
+    entries: Iterable[PhotoFile], size: int, on_skip: Callable[[str], None]
+) -> Iterator[tuple[PhotoFile, np.ndarray]]:
+    first_with: dict[bytes, PhotoFile] = {}
     for path, crops in itertools.groupby(entries, key=lambda entry: entry.path):
         try:
             gray = to_bytes(images.read_gray(path))
@@ -156,7 +156,7 @@ def _read_squares(
                 on_skip(f"{path}: the same picture as {first.name}")
 
 
-def _square(gray: np.ndarray, entry: Entry, size: int) -> np.ndarray:
+def _square(gray: np.ndarray, entry: PhotoFile, size: int) -> np.ndarray:
     if entry.crop is None:
         return np.ascontiguousarray(gray) if gray.shape == (size, size) else _window(gray, size)
     random = np.random.default_rng([entry.scene, entry.crop])

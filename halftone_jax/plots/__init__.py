@@ -6,7 +6,7 @@ from halftone_jax.plots.classification import (
     confusion_matrix,
     embedding,
 )
-from halftone_jax.plots.learning import class_rates, learning_curves, rival_curves
+from halftone_jax.plots.learning import class_rates, learning_curves, overlaid_curves
 from halftone_jax.plots.matrices import pair_matrices
 from halftone_jax.plots.patches import activations, chosen_patches, halftones, spectra
 
@@ -20,7 +20,7 @@ __all__ = [
     "embedding",
     "halftones",
     "learning_curves",
+    "overlaid_curves",
     "pair_matrices",
-    "rival_curves",
     "spectra",
 ]

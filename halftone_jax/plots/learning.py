@@ -22,7 +22,7 @@ def learning_curves(reports: Reports) -> Figure:
     return figure
 
 
-def rival_curves(runs: Mapping[str, Reports]) -> Figure:
+def overlaid_curves(runs: Mapping[str, Reports]) -> Figure:
     """The `validation_accuracy` of several runs."""
     figure = Figure((9, 4), layout="constrained")
     axes = figure.subplots()

@@ -75,7 +75,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
 
     if pending := {name: cell for name, cell in cells.items() if name not in done}:
         rules = list(dict.fromkeys(cell.patch_rule for cell in pending.values()))
-        by_rule = patch_sets.cut(photos, settings, rules).by_rule
+        by_rule, _ = patch_sets.cut(photos, settings, rules)
         for name, cell in pending.items():
             unfinished = folder.checkpoints / name
             done[name] = _train(cell, by_rule[cell.patch_rule], unfinished, fingerprint)
@@ -100,7 +100,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         },
         tables=[_table(group, members, outcomes[group]) for group, members in groups.items()],
         notes=[*reader.notes(), f"Each cell: {settings.describe_schedule(base['steps'])}"],
-        figures={"learning_curves": plots.rival_curves({n: done[n]["curves"] for n in cells})},
+        figures={"learning_curves": plots.overlaid_curves({n: done[n]["curves"] for n in cells})},
     )
 
 

@@ -16,7 +16,7 @@ from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.guo import cnn_training, patch_sets
 from experiments.studies.guo.cnn_flags import CnnSettings
-from experiments.studies.guo.patch_sets import Part
+from experiments.studies.guo.patch_sets import PatchSet
 from experiments.studies.zeng.srkda_flags import SrkdaSettings
 from halftone_jax import halftone, plots
 from halftone_jax.core import storage
@@ -50,8 +50,8 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     classes, reader, rule = settings.class_names, PhotoReader(settings), settings.patch_rule
     photos = reader.read_all()
     pairs = pair_classifier.PairFeatures("m10", settings.radius, settings.block or None)
-    cuts = patch_sets.cut(photos, settings, [rule], pairs if settings.srkda else None)
-    sets = cuts.by_rule[rule]
+    by_rule, features = patch_sets.cut(photos, settings, [rule], pairs if settings.srkda else None)
+    sets = by_rule[rule]
 
     start = time.perf_counter()
     model, curves = cnn_training.fit(
@@ -74,8 +74,8 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     predictions = {"CNN": score.predictions}
     if settings.srkda:
         logs.info(f"fitting SRKDA to {len(sets.train.labels)} halftones")
-        rival = _fit_srkda(settings, cuts.features, sets)
-        predictions["SRKDA"] = np.asarray(srkda.predict(rival, cuts.features[2]))
+        rival = _fit_srkda(settings, features, sets)
+        predictions["SRKDA"] = np.asarray(srkda.predict(rival, features[2]))
         if hosts.is_first():
             pair_classifier.save(
                 folder.path / "srkda" / storage.MODEL_FILE,
@@ -161,7 +161,7 @@ def _families(classes: Sequence[str]) -> dict[str, list[int]]:
 
 
 def _rates(
-    test: Part, predictions: Mapping[str, np.ndarray], groups: Mapping[str, list[int]]
+    test: PatchSet, predictions: Mapping[str, np.ndarray], groups: Mapping[str, list[int]]
 ) -> dict[str, dict[str, metrics.Accuracy]]:
     """Each classifier's accuracy on each group of labels."""
     masks = {group: np.isin(test.labels, labels) for group, labels in groups.items()}

@@ -11,7 +11,7 @@ from experiments.runner import logs
 from experiments.runner.flagfiles import UsageError
 from experiments.studies.guo import patch_sets
 from experiments.studies.guo.cnn_flags import CnnSettings
-from experiments.studies.guo.patch_sets import Part, PatchSets
+from experiments.studies.guo.patch_sets import PatchSet, PatchSets
 from halftone_jax import sharding
 from halftone_jax.models import cnn, patch_classifier, training
 from halftone_jax.models.checkpoints import Checkpoints
@@ -21,7 +21,7 @@ _STEPS_PER_CALL = 30
 _probabilities = sharding.batched(patch_classifier.class_probabilities, size=128)
 
 
-class Score(NamedTuple):
+class PatchScores(NamedTuple):
     """How a model does on some images.
 
     Attributes:
@@ -79,10 +79,10 @@ def fit(
     return model, reports
 
 
-def score(model: cnn.CNN, part: Part) -> Score:
+def score(model: cnn.CNN, part: PatchSet) -> PatchScores:
     probabilities = _probabilities(part.pixels, model)
     winners = patch_classifier.count_votes(probabilities, part.images, len(part.labels)).winner
-    return Score(
+    return PatchScores(
         winners,
         metrics.accuracy(part.labels, winners, part.scenes),
         metrics.accuracy(part.patch_labels, probabilities.argmax(1), part.scenes[part.images]),

@@ -22,7 +22,7 @@ CLUSTERED = ("clustered_8", "clustered_4", "classical_4", "green_noise", "multit
 """Which of the 24 classes take the paper's lower threshold under --class_thresholds."""
 
 
-class Part(NamedTuple):
+class PatchSet(NamedTuple):
     """The patches of some photos' halftones. Image i is of class i % classes.
 
     Attributes:
@@ -45,25 +45,13 @@ class Part(NamedTuple):
 class PatchSets(NamedTuple):
     """Training and validation patches lie at random offsets; test patches on each image's grid."""
 
-    train: Part
-    validation: Part
-    test: Part
-
-
-class Cuts(NamedTuple):
-    """What `cut` makes.
-
-    Attributes:
-        by_rule: The patches of each rule.
-        features: The extra extractor's, for the training, validation and test images.
-    """
-
-    by_rule: dict[str, PatchSets]
-    features: list[np.ndarray]
+    train: PatchSet
+    validation: PatchSet
+    test: PatchSet
 
 
 @dataclasses.dataclass(frozen=True)
-class Cutter:
+class PatchCutter:
     """Halftones to effective patches [n, slot, size, size]. Slots left over are all zeros.
 
     It never sees a label. With a `quota`, it draws that many from patches at random offsets.
@@ -112,13 +100,13 @@ def cut(
     settings: CnnSettings,
     rules: Sequence[str],
     extractor: samples.Extractor | None = None,
-) -> Cuts:
-    """Splits the photos, halftones each once in every class, and cuts it under each rule."""
+) -> tuple[dict[str, PatchSets], list[np.ndarray]]:
+    """Each rule's patches, and the extractor's features of each part, from the same halftones."""
     split = settings.split_scenes(photos.scenes)
     parts = [
         _cut_part(photos, rows, part, settings, rules, extractor) for part, rows in enumerate(split)
     ]
-    return Cuts(
+    return (
         {rule: PatchSets(*(by_rule[rule] for by_rule, _ in parts)) for rule in rules},
         [features for _, features in parts if features is not None],
     )
@@ -136,14 +124,14 @@ def _cut_part(
     settings: CnnSettings,
     rules: Sequence[str],
     extractor: samples.Extractor | None,
-) -> tuple[dict[str, Part], np.ndarray | None]:
+) -> tuple[dict[str, PatchSet], np.ndarray | None]:
     name, classes = PatchSets._fields[part], settings.class_names
     wanted = None if name == "test" else settings.patches_in(part)
     steps = settings.distortion_steps if name == "test" or settings.train_on_distortion else ()
 
     def view(rule: str, method: str) -> samples.View:
         lower = settings.class_thresholds and name == "train" and method in CLUSTERED
-        cutter = Cutter(
+        cutter = PatchCutter(
             settings.patch_size,
             rule,
             patches.CLUSTERED_THRESHOLD if lower else settings.patch_threshold,
@@ -176,12 +164,12 @@ def _cut_part(
         pixels, counts = map(np.concatenate, zip(*found.pop(rule), strict=True))
         if not len(pixels):
             raise UsageError(f"every halftone of the {name} photos is blank")
-        whole = Part(pixels, np.repeat(np.arange(len(labels)), counts), labels, scenes)
+        whole = PatchSet(pixels, np.repeat(np.arange(len(labels)), counts), labels, scenes)
         by_rule[rule] = thin(whole, wanted, seed=settings.seed) if wanted else whole
     return by_rule, np.concatenate(features) if features else None
 
 
-def thin(part: Part, per_class: int, *, seed: int) -> Part:
+def thin(part: PatchSet, per_class: int, *, seed: int) -> PatchSet:
     """Keeps at most `per_class` patches of each class, drawn at random."""
     order = np.random.default_rng(seed).permutation(len(part.pixels))
     labels = part.patch_labels[order]

@@ -14,7 +14,7 @@ from experiments.studies.zeng import protocol, published, rivals
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings(protocol.SweepSettings):
+class Settings(protocol.SeriesSettings):
     methods: tuple[str, ...] = flag(rivals.NAMES, "What to compare.", choices=rivals.NAMES)
 
 
@@ -22,17 +22,17 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     reader, steps = PhotoReader(settings), settings.distortion_steps
     chosen = rivals.choose(settings.methods, settings)
     data = samples.extract(reader, settings, [rival.view(steps) for rival in chosen])
-    sweep, cells = protocol.Sweep(settings, reader, data), {}
+    series, cells = protocol.SizeSeries(settings, reader, data), {}
     for rival in logs.progress(chosen, "methods"):
         vectors = rival.vectors(data, steps)
-        [cells[rival.name]] = sweep.run(rival.learner, vectors, vectors)
+        [cells[rival.name]] = series.run(rival.learner, vectors, vectors)
 
     # The test sets overlap, so the mean of the intervals' ends is kept, and not narrowed.
     means = {
         name: metrics.Accuracy(*np.mean(protocol.curve(row), 0)) for name, row in cells.items()
     }
     # The paper has accuracies for its four largest training sizes, and times for one other.
-    sizes = tuple(sweep.parts)
+    sizes = tuple(series.parts)
     accuracies = published.ACCURACY_BY_METHOD if sizes == (19000, 20000, 21000, 22000) else {}
     seconds = published.SECONDS_BY_METHOD if sizes == (12000,) else {}
     rows = [
@@ -47,7 +47,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         for name, row in cells.items()
     ]
     header = ["Method", "% (95% interval)", "Paper, %", "Training, s", "Test, s", "Paper, s"]
-    return sweep.report(
+    return series.report(
         {"means": means, "cells": cells, "paper": {"accuracy": accuracies, "seconds": seconds}},
         next(iter(cells.values())),
         [Table("Means over the training sizes", header, rows)],

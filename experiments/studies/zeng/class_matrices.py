@@ -26,8 +26,7 @@ class Settings(SplitSettings):
 
 def run(settings: Settings, folder: RunFolder) -> Report:
     reader, classes = PhotoReader(settings), settings.class_names
-    tested = samples.View(PairCounts(settings.radius), settings.distortion_steps)
-    trained = tested if settings.train_on_distortion else tested._replace(steps=())
+    trained, tested = samples.trained_and_tested(PairCounts(settings.radius), settings)
     data = samples.extract(reader, settings, [trained, tested])
     train, _, test = settings.split_scenes(data.scenes)
     labels = data.labels[train]

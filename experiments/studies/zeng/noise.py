@@ -20,7 +20,7 @@ from halftone_jax.data.distortions import Distortion
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings(protocol.SweepSettings):
+class Settings(protocol.SeriesSettings):
     variances: tuple[float, ...] = flag(
         (0.01, 0.1, 0.5, 1.0), "Of the noise, on pixels of 0 and 1.", minimum=0, maximum=100
     )
@@ -30,7 +30,7 @@ class Settings(protocol.SweepSettings):
     )
 
 
-class Row(NamedTuple):
+class Condition(NamedTuple):
     """The conditions of a row of cells."""
 
     method: str
@@ -51,17 +51,17 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     views = [rival.view(steps) for rival in chosen for steps in (clean, *noisy.values())]
     data = samples.extract(reader, settings, views)
 
-    sweep = protocol.Sweep(settings, reader, data)
-    cells: dict[Row, list[protocol.Cell]] = {}
+    series = protocol.SizeSeries(settings, reader, data)
+    cells: dict[Condition, list[protocol.Measurement]] = {}
     for rival in chosen:
         tested = {condition: rival.vectors(data, steps) for condition, steps in noisy.items()}
         for (pixels, variance), vectors in logs.progress(tested.items(), rival.name):
-            [cells[Row(rival.name, pixels, "noise", variance)]] = sweep.run(
+            [cells[Condition(rival.name, pixels, "noise", variance)]] = series.run(
                 rival.learner, vectors, vectors
             )
-        unprepared = sweep.run(rival.learner, rival.vectors(data, clean), *tested.values())
+        unprepared = series.run(rival.learner, rival.vectors(data, clean), *tested.values())
         for (pixels, variance), row in zip(tested, unprepared, strict=True):
-            cells[Row(rival.name, pixels, "clean", variance)] = row
+            cells[Condition(rival.name, pixels, "clean", variance)] = row
 
     first = next(iter(cells))
     headline = [cells[first._replace(variance=variance)] for variance in variances]
@@ -71,17 +71,20 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         )
         for rival in chosen
     }
-    return sweep.report(
+    return series.report(
         {"rows": [{**row._asdict(), "cells": row_cells} for row, row_cells in cells.items()]},
         list(itertools.chain(*headline)),
-        [_by_size(sweep, first, variances, headline), _by_condition(sweep, variances, cells)],
+        [_by_size(series, first, variances, headline), _by_condition(series, variances, cells)],
         [rivals.RECONSTRUCTED] if any(" SR" not in rival.name for rival in chosen) else [],
         accuracy=plots.accuracy_curves(variances, curves, xlabel="variance of the noise"),
     )
 
 
 def _by_size(
-    sweep: protocol.Sweep, first: Row, variances: list[float], headline: list[list[protocol.Cell]]
+    series: protocol.SizeSeries,
+    first: Condition,
+    variances: list[float],
+    headline: list[list[protocol.Measurement]],
 ) -> Table:
     """The paper's Table 6, for the first method."""
     sizes, rows = [cell.size for cell in headline[0]], []
@@ -92,22 +95,24 @@ def _by_size(
                 [f"{variance:g}, paper's SR", *(published.shown(paper.get(n)) for n in sizes)]
             )
     title = f"{first.method} on {first.pixels} pixels, trained on the noise, by training size, %"
-    return Table(title, ["Variance", *map(sweep.heading, sizes)], rows)
+    return Table(title, ["Variance", *map(series.heading, sizes)], rows)
 
 
 def _by_condition(
-    sweep: protocol.Sweep, variances: list[float], cells: dict[Row, list[protocol.Cell]]
+    series: protocol.SizeSeries,
+    variances: list[float],
+    cells: dict[Condition, list[protocol.Measurement]],
 ) -> Table:
     """The paper's Table 7, at the smallest training size, which leaves the most to test."""
     rows: list[list[object]] = []
     for method, conditions in itertools.groupby(cells, lambda row: row.method):
         for condition in dict.fromkeys(row[:3] for row in conditions):
-            accuracies = (cells[Row(*condition, v)][0].accuracy for v in variances)
+            accuracies = (cells[Condition(*condition, v)][0].accuracy for v in variances)
             rows.append([*condition, *accuracies])
         if paper := published.BASELINES_BY_VARIANCE.get(method):
             rows.append(
                 [f"{method}, paper", "", "", *(published.shown(paper.get(v)) for v in variances)]
             )
-    size = sweep.heading(min(sweep.parts))
+    size = series.heading(min(series.parts))
     header = ["Method", "Pixels", "Trained on", *(f"{variance:g}" for variance in variances)]
     return Table(f"By variance, at the training size {size}, % (95% interval)", header, rows)

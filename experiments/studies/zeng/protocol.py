@@ -56,7 +56,7 @@ def one_by_one(fit: Callable[..., Predictor]) -> Fit:
 
 
 @dataclasses.dataclass(frozen=True)
-class SweepSettings(SrkdaSettings):
+class SeriesSettings(SrkdaSettings):
     """How many halftones there are, and how many of them train."""
 
     samples: int = flag(24000, "Use at most this many halftones.", minimum=1)
@@ -81,7 +81,7 @@ class SweepSettings(SrkdaSettings):
 
 
 @dataclasses.dataclass(frozen=True)
-class FeatureSweepSettings(SweepSettings):
+class FeatureSeriesSettings(SeriesSettings):
     """Which of the pair features to compare."""
 
     matrices: tuple[str, ...] = flag(tuple(MATRICES), "The features.", choices=tuple(MATRICES))
@@ -114,7 +114,7 @@ def _fit_srkda(
 
 
 @dataclasses.dataclass(frozen=True)
-class Cell:
+class Measurement:
     """One model on one test set. `size` is the one asked for, `train` and `test` the real ones."""
 
     accuracy: metrics.Accuracy
@@ -126,10 +126,10 @@ class Cell:
     chosen: Mapping[str, Any]
 
 
-class Sweep:
+class SizeSeries:
     """Runs learners over the training sizes, all on the same halftones."""
 
-    def __init__(self, settings: SweepSettings, reader: PhotoReader, data: Samples) -> None:
+    def __init__(self, settings: SeriesSettings, reader: PhotoReader, data: Samples) -> None:
         self.settings, self._reader = settings, reader
         self._labels, self._scenes = data.labels, data.scenes
         order = splits.shuffle_by_scene(data.scenes, seed=settings.seed)
@@ -144,10 +144,12 @@ class Sweep:
             for size in sorted(settings.train_sizes)
         }
 
-    def run(self, learner: Learner, features: np.ndarray, *tested: np.ndarray) -> list[list[Cell]]:
+    def run(
+        self, learner: Learner, features: np.ndarray, *tested: np.ndarray
+    ) -> list[list[Measurement]]:
         """Tunes and trains on `features`. Returns the cells [each of `tested`][each size]."""
         chosen = self._choose(learner, features)
-        rows: list[list[Cell]] = [[] for _ in tested]
+        rows: list[list[Measurement]] = [[] for _ in tested]
         for size, (train, test) in self.parts.items():
             predict, fitting = _timed(
                 learner.fit_one, features[train], self._labels[train], **chosen
@@ -155,7 +157,9 @@ class Sweep:
             for row, shown in zip(rows, tested, strict=True):
                 predictions, testing = _timed(predict, shown[test])
                 accuracy = self._accuracy(test, predictions)
-                row.append(Cell(accuracy, size, len(train), len(test), fitting, testing, chosen))
+                row.append(
+                    Measurement(accuracy, size, len(train), len(test), fitting, testing, chosen)
+                )
         return rows
 
     def heading(self, size: int) -> str:
@@ -165,12 +169,12 @@ class Sweep:
     def report(
         self,
         results: Mapping[str, Any],
-        headline: Sequence[Cell],
+        headline: Sequence[Measurement],
         tables: Sequence[Table],
         notes: Sequence[str] = (),
         **figures: Any,
     ) -> Report:
-        """Adds what every sweep reports. The run's accuracy is the mean over `headline`."""
+        """Adds what every series reports. The run's accuracy is the mean over `headline`."""
         sizes = ", ".join(f"{len(train)}/{len(test)}" for train, test in self.parts.values())
         notes = [*self._reader.notes(), f"Training/test halftones: {sizes}.", *notes]
         if self._shrink < 1:
@@ -207,6 +211,6 @@ def _timed(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[Any
     return function(*args, **kwargs), time.perf_counter() - start
 
 
-def curve(cells: Sequence[Cell]) -> list[tuple[float, ...]]:
+def curve(cells: Sequence[Measurement]) -> list[tuple[float, ...]]:
     """The accuracies and intervals as `plots.accuracy_curves` takes them."""
     return [dataclasses.astuple(cell.accuracy) for cell in cells]

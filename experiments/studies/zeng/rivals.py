@@ -8,7 +8,7 @@ import numpy as np
 
 from experiments import samples
 from experiments.studies.zeng import rival_features, rival_learners
-from experiments.studies.zeng.protocol import Learner, SweepSettings
+from experiments.studies.zeng.protocol import Learner, SeriesSettings
 from halftone_jax.features.pair_vectors import PairFeatures
 
 RECONSTRUCTED = (
@@ -38,12 +38,12 @@ class Rival:
         return rows
 
 
-def choose(names: Sequence[str], settings: SweepSettings) -> list[Rival]:
+def choose(names: Sequence[str], settings: SeriesSettings) -> list[Rival]:
     """The rivals with these names from `NAMES`."""
     return [Rival(*_table(settings)[name]) for name in dict.fromkeys(names)]
 
 
-def _table(settings: SweepSettings) -> dict[str, tuple[str, samples.Extractor, Learner]]:
+def _table(settings: SeriesSettings) -> dict[str, tuple[str, samples.Extractor, Learner]]:
     pairs = functools.partial(PairFeatures, radius=settings.radius, block=settings.block or None)
     f10, sr = pairs("m10"), settings.learner()
     on_scores = Learner(rival_learners.on_class_scores(sr.fit), sr.choices)
@@ -69,4 +69,4 @@ def _table(settings: SweepSettings) -> dict[str, tuple[str, samples.Extractor, L
     }
 
 
-NAMES = tuple(_table(SweepSettings()))
+NAMES = tuple(_table(SeriesSettings()))

@@ -44,8 +44,7 @@ class Settings(SrkdaSettings, SplitSettings):
 def run(settings: Settings, folder: RunFolder) -> Report:
     classes, reader = settings.class_names, PhotoReader(settings)
     features = settings.features
-    tested = samples.View(features, settings.distortion_steps)
-    trained = tested if settings.train_on_distortion else samples.View(features)
+    trained, tested = samples.trained_and_tested(features, settings)
     data = samples.extract(reader, settings, [trained, tested])
     split = settings.split_scenes(data.scenes)
 

@@ -18,7 +18,7 @@ from halftone_jax.features.pixel_pairs import MAX_RADIUS
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings(protocol.FeatureSweepSettings):
+class Settings(protocol.FeatureSeriesSettings):
     train_sizes: tuple[int, ...] = flag((19000,), "Halftones to train on: one size.", minimum=1)
     sides: tuple[int, ...] = flag(
         tuple(range(5, 26, 2)),
@@ -40,19 +40,19 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     largest = PairCounts(sides[-1] // 2, settings.block or None)  # The others lie inside it.
     view = samples.View(largest, settings.distortion_steps)
     data = samples.extract(reader, settings, [view])
-    sweep = protocol.Sweep(settings, reader, data)
-    cells: dict[str, list[protocol.Cell]] = collections.defaultdict(list)
+    series = protocol.SizeSeries(settings, reader, data)
+    cells: dict[str, list[protocol.Measurement]] = collections.defaultdict(list)
     for side in logs.progress(sides, "sides"):
         for name, features in settings.features(side // 2).items():
             vectors = np.asarray(features.from_counts(data.features[view]))
-            cells[name] += sweep.run(settings.learner(), vectors, vectors)[0]
+            cells[name] += series.run(settings.learner(), vectors, vectors)[0]
 
     columns = ([cell.accuracy for cell in column] for column in cells.values())
     table = Table(
         "Accuracy, % (95% interval)", ["L", *cells], list(zip(sides, *columns, strict=True))
     )
     curves = {name: protocol.curve(column) for name, column in cells.items()}
-    return sweep.report(
+    return series.report(
         {"sides": sides, "cells": cells},
         [cell for column in cells.values() for cell in column],
         [table],

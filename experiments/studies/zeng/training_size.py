@@ -13,7 +13,7 @@ from experiments.studies.zeng import protocol, published
 from halftone_jax import plots
 from halftone_jax.features.pair_vectors import PairCounts
 
-Settings = protocol.FeatureSweepSettings
+Settings = protocol.FeatureSeriesSettings
 
 
 def run(settings: Settings, folder: RunFolder) -> Report:
@@ -22,16 +22,16 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         PairCounts(settings.radius, settings.block or None), settings.distortion_steps
     )
     data = samples.extract(reader, settings, [view])
-    sweep, cells = protocol.Sweep(settings, reader, data), {}
+    series, cells = protocol.SizeSeries(settings, reader, data), {}
     for name, features in logs.progress(settings.features(settings.radius).items(), "fits"):
         vectors = np.asarray(features.from_counts(data.features[view]))
-        [cells[name]] = sweep.run(settings.learner(), vectors, vectors)
+        [cells[name]] = series.run(settings.learner(), vectors, vectors)
 
-    sizes = list(sweep.parts)
+    sizes = list(series.parts)
     paper = published.ACCURACY_BY_SIZE.get(settings.samples, {})
     timed = settings.samples == 24000  # The paper's times are for that many.
 
-    def table(title: str, show: Callable[[protocol.Cell], object], theirs: Mapping) -> Table:
+    def table(title: str, show: Callable[[protocol.Measurement], object], theirs: Mapping) -> Table:
         rows = []
         for name, row in cells.items():
             rows.append([name, *map(show, row)])
@@ -39,7 +39,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
                 rows.append(
                     [f"{name}, paper", *(published.shown(theirs[name].get(n)) for n in sizes)]
                 )
-        return Table(title, ["Training size", *map(sweep.heading, sizes)], rows)
+        return Table(title, ["Training size", *map(series.heading, sizes)], rows)
 
     tables = [
         table("Accuracy, %", lambda cell: f"{100 * cell.accuracy.value:.2f}", paper),
@@ -63,4 +63,4 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     )
     every = [cell for row in cells.values() for cell in row]
     notes = [published.MACHINE] if timed else []
-    return sweep.report({"cells": cells, "paper": paper}, every, tables, notes, accuracy=figure)
+    return series.report({"cells": cells, "paper": paper}, every, tables, notes, accuracy=figure)
