@@ -12,7 +12,8 @@ import tifffile
 from PIL import Image, ImageOps
 
 from halftone_jax import images
-from halftone_jax.images import ImageError, Page, modes
+from halftone_jax.core import pillow_images
+from halftone_jax.images import ImageError, Page
 
 RNG = np.random.default_rng(0)
 GRAY = RNG.integers(0, 256, (9, 13), np.uint8)
@@ -23,7 +24,7 @@ DOTS = np.where(GRAY > 127, 255, 0).astype(np.uint8)
 
 @pytest.fixture(autouse=True)
 def several_bands(monkeypatch):
-    monkeypatch.setattr(modes, "_BAND_PIXELS", 50)
+    monkeypatch.setattr(pillow_images, "_BAND_PIXELS", 50)
 
 
 def assert_same(actual, expected):

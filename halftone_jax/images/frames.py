@@ -8,9 +8,8 @@ import numpy as np
 from PIL import Image, ImageFile, PpmImagePlugin, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 
+from halftone_jax.core.pillow_images import Refusal, to_16_bits
 from halftone_jax.core.pixels import to_bytes
-from halftone_jax.images.modes import to_16_bits
-from halftone_jax.images.page import Refusal
 
 MAX_PIXELS = 400_000_000
 TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels"

@@ -35,7 +35,3 @@ class ImageError(ValueError):
 
     def __str__(self) -> str:
         return printable(f"{os.fspath(self.path)}: {self.cause}")
-
-
-class Refusal(Exception):
-    """The cause of an `ImageError`, raised by code that does not know the file's name."""

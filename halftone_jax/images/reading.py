@@ -12,9 +12,9 @@ from PIL import Image, UnidentifiedImageError
 from PIL.ExifTags import Base as Tag
 
 from halftone_jax.core.files import PathLike
+from halftone_jax.core.pillow_images import TRANSPOSED, Refusal, to_pixels
 from halftone_jax.images.frames import MAX_PIXELS, TOO_LARGE, TRUNCATED, frames
-from halftone_jax.images.modes import load_pixels
-from halftone_jax.images.page import INCHES_PER_METRE, Dpi, ImageError, Page, Refusal
+from halftone_jax.images.page import INCHES_PER_METRE, Dpi, ImageError, Page
 
 # Pillow knows more, but some of those run other programs (EPS) or are hardly pictures (HDF5).
 FORMATS = {
@@ -35,9 +35,6 @@ FORMATS = {
 }
 SUFFIXES = {suffix: name for name, suffixes in FORMATS.items() for suffix in suffixes.split()}
 
-# EXIF orientation: the steps (down, across) through the stored pixels. From 5 on, transpose too.
-_STEPS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 5: (1, 1), 6: (-1, 1), 7: (-1, -1), 8: (1, -1)}
-_TRANSPOSED = (5, 6, 7, 8)
 _PLAUSIBLE_DPI = (2, 1e6)  # Files without a resolution often claim 0 or 1.
 
 
@@ -102,13 +99,9 @@ def _decode(frame: Image.Image, colour: bool) -> Page:
     # Pillow turns a TIFF as it loads and drops the tag, but leaves the resolution unturned.
     turned_by_pillow = getattr(frame, "tag_v2", {}).get(Tag.Orientation)
     dpi = _resolution(frame)
-    pixels = load_pixels(frame, colour=colour)
+    pixels = to_pixels(frame, colour=colour)
     orientation = _exif_tag(frame, Tag.Orientation)
-    if orientation in _STEPS:
-        down, across = _STEPS[orientation]
-        pixels = pixels[..., ::down, ::across]
-        pixels = np.ascontiguousarray(pixels.mT if orientation in _TRANSPOSED else pixels)
-    if dpi and (orientation in _TRANSPOSED or turned_by_pillow in _TRANSPOSED):
+    if dpi and (orientation in TRANSPOSED or turned_by_pillow in TRANSPOSED):
         dpi = dpi[1], dpi[0]
     frame.info.pop("dpi", None)  # Pillow would carry it over to a next page that has none.
     return Page(pixels, dpi)
