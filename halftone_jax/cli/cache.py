@@ -14,6 +14,7 @@ _BAD_ENTRY = re.compile(
     r"Error (?P<verb>reading|writing) persistent compilation cache entry for '(?P<program>\w+)'"
 )
 _WRITABLE_BY_OTHERS = 0o022
+_MAX_BYTES = 256 << 20
 
 
 def enable() -> None:
@@ -25,6 +26,22 @@ def enable() -> None:
     if _FOLDER_VARIABLE not in os.environ and (folder := _private_folder()):
         os.environ[_FOLDER_VARIABLE] = str(folder)
         warnings.showwarning = functools.partial(_mend_or_show, folder, warnings.showwarning)
+        with contextlib.suppress(OSError):  # Another run may be trimming it too.
+            _trim(folder)
+
+
+def _trim(folder: Path) -> None:
+    """Removes the programs that were used longest ago, until the rest fit the limit.
+
+    JAX's own limit takes a lock for every entry, and stores nothing more once the folder holds an
+    entry that was written without the limit.
+    """
+    entries = [(entry.stat(), entry) for entry in folder.glob("*-cache")]
+    total = 0
+    for status, entry in sorted(entries, key=lambda pair: -max(pair[0].st_atime, pair[0].st_mtime)):
+        total += status.st_size
+        if total > _MAX_BYTES:
+            entry.unlink()
 
 
 def _mend_or_show(folder: Path, show: Callable[..., None], warning: object, *where: Any) -> None:

@@ -1,8 +1,10 @@
 """What the command prints, and keeping its libraries from printing."""
 
 import faulthandler
+import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from tqdm import tqdm
@@ -10,6 +12,7 @@ from tqdm import tqdm
 from halftone_jax.core.files import printable
 
 PROGRAM = "halftone-jax"
+_BACK_END_LOGGER = "jax._src.xla_bridge"
 
 
 class UsageError(Exception):
@@ -31,8 +34,19 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def silence_native_libraries() -> None:
-    """Points descriptor 2, where libtiff and XLA chatter, away from `sys.stderr`."""
+class _BackEndWarnings(logging.Handler):
+    """Passes on what JAX says of a GPU or TPU that it cannot use, as one line each."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name == _BACK_END_LOGGER:
+            warn(" ".join(record.getMessage().split()))
+
+
+def silence_libraries() -> None:
+    """Hides their warnings, except that JAX has fallen back to the CPU."""
+    warnings.showwarning = lambda *_, **__: None
+    logging.basicConfig(handlers=[_BackEndWarnings(logging.WARNING)], force=True)
+    # libtiff and XLA chatter on descriptor 2, so `sys.stderr` moves away from it.
     ours = os.dup(2)
     sys.stderr = os.fdopen(ours, "w", 1, sys.stderr.encoding, "backslashreplace")
     faulthandler.enable(sys.stderr)  # A crash must still be heard.

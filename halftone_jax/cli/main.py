@@ -9,13 +9,10 @@ A subcommand is a line in `COMMANDS` and a module of that name in this package, 
 import difflib
 import importlib
 import itertools
-import logging
 import os
 import shutil
-import signal
 import sys
 import textwrap
-import warnings
 from collections.abc import Sequence
 from types import ModuleType
 from typing import NoReturn
@@ -41,7 +38,7 @@ def run() -> NoReturn:
     try:
         status = main(sys.argv[1:], own_process=True)
     except BrokenPipeError:
-        process.die_of(signal.SIGPIPE)
+        process.die_of_closed_pipe()
     os._exit(status)  # All is written. Taking JAX apart would only cost time.
 
 
@@ -128,7 +125,5 @@ def _help(command: ModuleType) -> str:
 
 def _prepare_process() -> None:
     if not sys.warnoptions:  # PYTHONWARNINGS=default lets the libraries speak.
-        warnings.showwarning = lambda *_, **__: None
-        logging.disable()
-        console.silence_native_libraries()
+        console.silence_libraries()
     cache.enable()

@@ -29,15 +29,27 @@ def on_signal(cleanup: Callable[[], None]) -> Iterator[None]:
         _cleanups.remove(cleanup)
 
 
+def die_of_closed_pipe() -> NoReturn:
+    """Ends quietly once the reader of our output has gone. Windows has no signal for that."""
+    if hasattr(signal, "SIGPIPE"):
+        die_of(signal.SIGPIPE)
+    _clean_up()
+    os._exit(1)
+
+
 def die_of(number: int) -> NoReturn:
     """Ends at once and by the signal itself, so that a shell loop around us stops too.
 
     Raising `KeyboardInterrupt` instead would wait for XLA, or get lost in a library's callback.
     """
-    files.discard_drafts()
-    for cleanup in _cleanups:
-        with contextlib.suppress(OSError):
-            cleanup()
+    _clean_up()
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
     os._exit(128 + number)
+
+
+def _clean_up() -> None:
+    files.settle_drafts()
+    for cleanup in _cleanups:
+        with contextlib.suppress(OSError):
+            cleanup()

@@ -6,7 +6,7 @@ import os
 import shutil
 import unicodedata
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
@@ -16,6 +16,7 @@ _UNSAFE_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
 _UNSAFE_DIRECTIONS = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
 
 _open_drafts: set[Path] = set()
+_due: dict[Path, Path] = {}  # The drafts of groups that are whole, and what each is to become.
 
 
 @contextlib.contextmanager
@@ -28,29 +29,54 @@ def whole_or_nothing(path: PathLike) -> Iterator[Path]:
     Raises:
         OSError: Naming `path`, not the draft.
     """
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".draft-{uuid.uuid4().hex}{Path(path).suffix}")
-    _open_drafts.add(draft)
-    try:
-        _check_replaceable(target)
-        if not target.parent.exists():
-            target.parent.mkdir(parents=True, exist_ok=True)
+    with all_or_nothing() as draft_of, draft_of(path) as draft:
         yield draft
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        if error.errno and str(error.filename or draft) in (str(draft), str(target)):
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+
+
+@contextlib.contextmanager
+def all_or_nothing() -> Iterator[Callable[[PathLike], contextlib.AbstractContextManager[Path]]]:
+    """Yields a `whole_or_nothing` whose files all appear at the end of this block, or none.
+
+    Once the first has its name, not even Ctrl-C keeps the others from theirs. The file that was
+    written first appears last, so it shows that the group is whole.
+    """
+    drafts: list[Path] = []
+    whole: list[tuple[Path, Path, PathLike]] = []
+
+    @contextlib.contextmanager
+    def draft_of(path: PathLike) -> Iterator[Path]:
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".draft-{uuid.uuid4().hex}{Path(path).suffix}")
+        drafts.append(draft)
+        _open_drafts.add(draft)
+        with _errors_naming(path, draft, target):
+            _check_replaceable(target)
+            if not target.parent.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+            yield draft
+            if target.exists():
+                shutil.copymode(target, draft)
+        whole.append((draft, target, path))
+
+    try:
+        yield draft_of
+        _due.update({draft: target for draft, target, _ in whole})
+        for draft, target, path in reversed(whole):
+            with _errors_naming(path, draft, target):
+                draft.replace(target)
+    except OSError:
+        for draft in drafts:
+            _due.pop(draft, None)
         raise
     finally:
-        _discard(draft)
+        for draft in reversed(drafts):
+            _settle(draft)
 
 
-def discard_drafts() -> None:
-    """Removes every unfinished file, for a signal handler that is about to end the process."""
-    for draft in list(_open_drafts):
-        _discard(draft)
+def settle_drafts() -> None:
+    """Leaves no draft behind, for a signal handler that is about to end the process."""
+    for draft in [*reversed(_due), *_open_drafts]:
+        _settle(draft)
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:
@@ -75,10 +101,24 @@ def printable(text: str) -> str:
     )
 
 
-def _discard(draft: Path) -> None:
+def _settle(draft: Path) -> None:
+    """Renames a draft that is due, and removes any other."""
+    with contextlib.suppress(OSError, KeyError):
+        draft.replace(_due[draft])
     with contextlib.suppress(OSError):
         draft.unlink()
+    _due.pop(draft, None)
     _open_drafts.discard(draft)
+
+
+@contextlib.contextmanager
+def _errors_naming(path: PathLike, draft: Path, target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno and str(error.filename or draft) in (str(draft), str(target)):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        raise
 
 
 def _check_replaceable(target: Path) -> None:
