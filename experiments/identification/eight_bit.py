@@ -60,7 +60,7 @@ def _scan(rows: jax.Array, shares: jax.Array, habits: Habits, *, serpentine: boo
         errors, below = jnp.pad(errors, ((REACH, REACH), (0, 0))), turned(window[1:])
         for col in reversed(range(2 * REACH + 1)):  # In the order in which the shares arrive.
             start = 2 * REACH - col
-            below = receive(below, errors[start : start + width] * shares[1:, col, None])
+            below = receive(below, errors[None, start : start + width] * shares[1:, col, None])
         return jnp.concatenate([turned(below), entering[None]]), turned(white)
 
     odd = jnp.arange(len(rows) - ROWS) % 2 == 1

@@ -32,7 +32,7 @@ def round_trip(image: Float[Array, "h w"], quality: ArrayLike) -> Float[Array, "
     height, width = image.shape
     quality = jnp.asarray(quality, jnp.int32)
     percent = jnp.where(quality < 50, 5000 // quality, 200 - 2 * quality)
-    steps = jnp.clip((percent * _STEPS + 50) // 100, 1, 255)
+    steps = jnp.clip((percent * _STEPS[None] + 50) // 100, 1, 255)
 
     padded = jnp.pad(image, ((0, -height % 8), (0, -width % 8)), mode="edge")
     levels = jnp.round(255 * jnp.clip(padded, 0, 1)) - 128

@@ -86,15 +86,15 @@ def _sums_of_tile(dots: Array, size: Array) -> Array:
     used = jnp.outer(ends <= size[0], ends <= size[1])
     tone, detail = _tone_and_detail(dots)
     contrast = abs(tone)
-    members = _hats(contrast, _CONTRASTS)[:-1, None] * _hats(detail, _DETAILS) * used.ravel()
-    members = members.reshape(BANDS, -1)
+    members = _hats(contrast, _CONTRASTS)[:-1, None] * _hats(detail, _DETAILS)[None]
+    members = members.reshape(BANDS, -1) * used.reshape(1, -1)
     means = 1 - _black_is_odd(dots).astype(jnp.float32) / 16
     # Inverting the picture inverts the products of three, and nothing else.
     even, odd = jnp.split(means, [int(np.sum(_SIZES % 2 == 0))])
     sums = jnp.concatenate(
         [
             jnp.einsum("spn,bn->pbs", even, members, precision="highest"),
-            jnp.einsum("spn,bn->pbs", odd, members * jnp.sign(tone), precision="highest"),
+            jnp.einsum("spn,bn->pbs", odd, members * jnp.sign(tone)[None], precision="highest"),
         ],
         axis=-1,
     )
@@ -109,7 +109,7 @@ def _black_is_odd(dots: Array) -> Array:
     """[shape, row parity, block]: at how many of 32 places the shape covers an odd number."""
     octets = jnp.packbits(~dots, axis=1, bitorder="little").astype(jnp.uint32)
     shifts = np.arange(_REACH + 1, dtype=np.uint32)[:, None, None]
-    octets = (octets[:, :-1] | octets[:, 1:] << 8) >> shifts & 255
+    octets = (octets[:, :-1] | octets[:, 1:] << 8)[None] >> shifts & 255
     words = sum(octets[:, k : SIDE - 6 + k] << 4 * k for k in (0, 2, 4, 6))  # Rows of one parity.
     starts = range(BLOCK - _REACH, BLOCK + 2)
     planes = jnp.stack([words[:, start::BLOCK][:, :BLOCKS] for start in starts])  # type: ignore[index]
@@ -146,4 +146,6 @@ def _gaussians(centres: np.ndarray, places: np.ndarray, sigma: float) -> Array:
 def _hats(values: Array, peaks: np.ndarray) -> Array:
     """[peak, value]: shares that fall linearly from each of the evenly spaced peaks to the next."""
     position = jnp.clip((values - float(peaks[0])) / float(peaks[1] - peaks[0]), 0, len(peaks) - 1)
-    return jnp.maximum(1 - abs(position - np.arange(len(peaks), dtype=np.float32)[:, None]), 0)
+    return jnp.maximum(
+        1 - abs(position[None] - np.arange(len(peaks), dtype=np.float32)[:, None]), 0
+    )

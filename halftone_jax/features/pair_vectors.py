@@ -108,7 +108,7 @@ def log_spectrum(
     offsets = np.arange(-radius, radius + 1)
     exists = pairs > 0.5
     rates = counts / jnp.where(exists, pairs, 1)
-    around = exists & ((offsets[:, None] != 0) | (offsets != 0))
+    around = exists & np.broadcast_to((offsets[:, None] != 0) | (offsets != 0), exists.shape)
     level = (rates * around).sum((-2, -1)) / jnp.maximum(around.sum((-2, -1)), 1)
     covariance = jnp.where(exists, rates - level[..., None, None], 0)
     variance = covariance[..., radius, radius, None, None]

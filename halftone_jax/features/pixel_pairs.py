@@ -119,7 +119,7 @@ def _count_bits(image: Bool[Array, "h w"], radius: int) -> Num[Array, "3 l l"]:
     if missing := -len(image) % depth:  # Padding only the last band saves a copy of the image.
         words |= jnp.pad(image[whole * depth :], ((0, missing), (0, 0))).astype(jnp.uint32) << whole
     joined = _join_rows(words, radius)
-    partners = (joined >> np.arange(2 + radius // depth, dtype=np.uint32)[:, None]).ravel()
+    partners = (joined[None] >> np.arange(2 + radius // depth, dtype=np.uint32)[:, None]).ravel()
     sums = _correlate(joined, partners, _offsets(image, radius), _common_bits)
     white = _mirrored(sums.astype(jnp.int32).sum(0), radius)
     return _complete(image, white, white[radius, radius])
@@ -176,7 +176,7 @@ def _correlate(
     def add_stretch(stretch: tuple[Array, Array]) -> Array:
         start, parts = stretch
         products = (
-            product(parts[index], theirs_from(start + index * lanes + offsets))
+            product(parts[index][None], theirs_from(start + index * lanes + offsets))
             for index in range(_SLICES)
         )
         sums = functools.reduce(operator.add, products).astype(jnp.float32)

@@ -75,7 +75,7 @@ def _sum_over_tiles(halftone: Array, original: Array) -> Array:
 
     def of_tile(corner: Array) -> Array:
         ours, theirs = (to_unit(lax.dynamic_slice(a, tuple(corner), (side, side))) for a in padded)
-        rows, cols = corner[:, None] + jnp.arange(_TILE)
+        rows, cols = corner[:, None] + jnp.arange(_TILE)[None]
 
         def within(margin: int) -> Array:
             inside = (
@@ -85,7 +85,7 @@ def _sum_over_tiles(halftone: Array, original: Array) -> Array:
             return jnp.outer(*inside)
 
         error = jnp.where(ours == theirs, 0, ours - theirs)  # Exact, even with fused arithmetic.
-        seen = jnp.fft.irfft2(jnp.fft.rfft2(error) * _eye_spectra(side), (side, side))
+        seen = jnp.fft.irfft2(jnp.fft.rfft2(error)[None] * _eye_spectra(side), (side, side))
         error = error[_HALO:-_HALO, _HALO:-_HALO]
         blocks = error.reshape(-1, _TONE_BLOCK, _TILE // _TONE_BLOCK, _TONE_BLOCK).sum((1, 3))
         eyes = (seen[:, _HALO:-_HALO, _HALO:-_HALO] ** 2).sum((1, 2), where=within(0))

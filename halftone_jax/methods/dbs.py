@@ -82,10 +82,10 @@ def direct_binary_search(
         size: The height and width before padding.
         seeds: Each image's starting noise.
     """
-    _, height, width = gray.shape
+    height, width = gray.shape[1:]
     taps = spec.autocorrelation
     tiling = _Tiling.of(gray.shape, taps)
-    rows, cols = jnp.arange(height)[:, None], jnp.arange(width)
+    _, rows, cols = jnp.indices(gray.shape, sparse=True)
     inside = (rows < size[0]) & (cols < size[1])
     noise = (pixel_noise(seeds[:, None, None], rows, cols) % WHITE).astype(jnp.int32)
     flips = jnp.where(jax_pixels.to_fixed(gray) > noise, jnp.int8(-1), jnp.int8(1))
@@ -148,7 +148,7 @@ class _Tiling(NamedTuple):
 
     def write(self, framed: jax.Array, tiles: jax.Array, values: jax.Array) -> jax.Array:
         """Stores tiles with the rim of one pixel that swaps reach. Unused lanes drop out."""
-        corners = self.corners(tiles) + jnp.array([0, self.halo - 1, self.halo - 1], jnp.int32)
+        corners = self.corners(tiles) + jnp.int32([[0, self.halo - 1, self.halo - 1]])
         axes = lax.ScatterDimensionNumbers((1, 2), (0,), (0, 1, 2))
         return lax.scatter(framed, corners, values.transpose(2, 0, 1), axes, mode="drop")
 
@@ -243,21 +243,22 @@ def _sweep_row(flips: jax.Array, c_pe: jax.Array, taps: np.ndarray) -> tuple[jax
     def choose(flips: jax.Array, c_pe: jax.Array, left: int | jax.Array) -> tuple:
         window = (0, left, 0), (3, 3, lanes)
         move = _best_move(_slice(flips, *window), _slice(c_pe, *window), bumps[1, :3, 0])
-        partner = abs(move) & ~_BITS[1, 1]
+        partner = abs(move)[None] & ~_BITS[1, 1]
         down = sum(bumps[k, :3] * (partner & _BITS[k].sum() != 0) for k in range(3))
         across = sum(bumps[k] * (partner & _BITS[:, k].sum() != 0) for k in range(3))
-        return move, down * jnp.sign(move), across
+        return move, down * jnp.sign(move)[None], across
 
     def visit(left: jax.Array, state: tuple) -> tuple:
         # A move is chosen in one step and made in the next. Otherwise XLA fuses the two, and
         # repeats the choice for each value that the move changes.
         flips, c_pe, (move, partner_down, partner_across), moves = state
         corner = (0, jnp.maximum(left, 0), 0)
-        bump = bumps[1, :3, None] * bumps[1] * jnp.sign(move)
-        bump -= partner_down[:, None] * partner_across
+        bump = bumps[1, :3, None] * bumps[1] * jnp.sign(move)[None, None]
+        bump -= partner_down[:, None] * partner_across[None]
         c_pe = _update(c_pe, _slice(c_pe, corner, bump.shape) + bump, corner)
         near = _slice(flips, corner, (3, 3, lanes))
-        flips = _update(flips, jnp.where(abs(move) & _BITS[..., None], -near, near), corner)
+        flipped = abs(move)[None, None] & _BITS[..., None]
+        flips = _update(flips, jnp.where(flipped, -near, near), corner)
         return flips, c_pe, choose(flips, c_pe, left + 1), moves | move
 
     c_pe = jnp.pad(c_pe, [(0, 0), (0, radius), (0, 0)])

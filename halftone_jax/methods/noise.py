@@ -6,7 +6,8 @@ import jax.numpy as jnp
 
 def pixel_noise(seed: jax.Array, row: jax.Array, col: jax.Array) -> jax.Array:
     """32 uniform bits for each broadcast combination of a uint32 seed, a row and a column."""
-    return _mix(_mix(seed ^ _mix(row.astype(jnp.uint32))) + col.astype(jnp.uint32))
+    with jax.numpy_rank_promotion("allow"):
+        return _mix(_mix(seed ^ _mix(row.astype(jnp.uint32))) + col.astype(jnp.uint32))
 
 
 @jax.jit(static_argnums=1)

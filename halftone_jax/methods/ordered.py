@@ -127,4 +127,4 @@ def _tiled(tile: np.ndarray, shape: tuple[int, ...]) -> jax.Array:
     """Repeats across on the host, so that the device only picks a whole row for each row."""
     height, width = shape[-2:]
     band = jnp.asarray(tile[:height, np.arange(width) % tile.shape[1]])
-    return band.at[jnp.arange(height) % len(band)].get(mode="promise_in_bounds")
+    return band.at[jnp.arange(height) % len(band)].get(mode="promise_in_bounds")[None]

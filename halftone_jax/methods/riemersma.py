@@ -106,7 +106,7 @@ def _block_order(down: int, across: int, size: jax.Array) -> tuple[jax.Array, ja
     rows, cols = jnp.indices((down, across), jnp.int32).reshape(2, -1)
     quarters, turns = _hilbert(rows, cols, levels, jnp.full_like(rows, first_turn))
     corners = jnp.stack([rows, cols], axis=1) * _BLOCK
-    order = jnp.lexsort([*quarters, (corners >= size).any(axis=1)])
+    order = jnp.lexsort([*quarters, (corners >= size[None]).any(axis=1)])
     return corners[order], turns[order]
 
 
@@ -132,7 +132,7 @@ def _diffuse(
 
     def quantise(errors: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
         pixel, inside = step
-        high, middle, low = (weights * errors).sum(axis=1, dtype=jnp.int32)
+        high, middle, low = (weights * errors[None]).sum(axis=1, dtype=jnp.int32)
         received = high + (middle + (low >> _LOW_BITS) >> _LOW_BITS)
         value = jnp.clip(pixel + (received + 2**14 >> 15), 0, WHITE)
         white = value > WHITE // 2

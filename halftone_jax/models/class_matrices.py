@@ -105,11 +105,11 @@ def _descend(
             change = (residual**2).sum() - (after**2).sum()
             return multiple + 2 * eta * residual, after, change, count + 1
 
-        start = jnp.zeros_like(target), target - (matrices * row).sum(1), jnp.inf, 0
+        start = jnp.zeros_like(target), target - (matrices * row[None]).sum(1), jnp.inf, 0
         multiple, residual, _, _ = lax.while_loop(
             lambda state: (abs(state[2]) >= inner_tolerance) & (state[3] < inner), update, start
         )
-        return matrices + multiple[:, None] * row, (residual**2).sum()
+        return matrices + jnp.outer(multiple, row), (residual**2).sum()
 
     def one_pass(state: tuple) -> tuple:
         matrices, error, _, count = state

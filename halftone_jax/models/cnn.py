@@ -91,7 +91,7 @@ class CNN(nnx.Module):
             features = self.activations(patches)[-1]
         features = sharding.split_columns(features.reshape(-1, self.dense.in_features))
         kernel, bias = _weights(self.dense)
-        hidden = jax.nn.relu(_product(features, kernel) + bias)
+        hidden = jax.nn.relu(_product(features, kernel) + bias[None])
         return self.output(hidden).reshape(*patches.shape[:-2], -1)
 
     def activations(self, patches: jax_pixels.Image) -> list[Float[Array, "n _ _ _"]]:
@@ -150,7 +150,7 @@ def adam(
     def pull(update: Array, kernel: Array | None) -> Array:
         assert kernel is not None
         places = kernel.reshape(-1, model.widths[-1] * kernel.shape[1])
-        return update - position_decay * (places - places.mean(0)).reshape(kernel.shape)
+        return update - position_decay * (places - places.mean(0)[None]).reshape(kernel.shape)
 
     def groups(weights: nnx.State) -> nnx.State:
         def group(path: tuple, _: Array) -> str:

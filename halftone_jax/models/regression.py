@@ -36,7 +36,7 @@ def basis(rows: Array, landmarks: Array | None, gamma: float) -> Float[Array, "n
     """The RBF kernel between rows and landmarks; without landmarks, the rows and a 1."""
     if landmarks is None:
         return jnp.pad(rows, ((0, 0), (0, 1)), constant_values=1)
-    squares = (rows**2).sum(1)[:, None] + (landmarks**2).sum(1) - 2 * dot(rows, landmarks.T)
+    squares = (rows**2).sum(1)[:, None] + (landmarks**2).sum(1)[None] - 2 * dot(rows, landmarks.T)
     return jnp.exp(-gamma / rows.shape[1] * jnp.maximum(squares, 0))
 
 
@@ -76,7 +76,7 @@ def linear(rows: np.ndarray, class_of: np.ndarray, targets: np.ndarray) -> Probl
     real = values > width * _EPSILON * values[0]  # Not the rounding between repeated features.
 
     def solve(ridge: float) -> tuple[Array, Array]:
-        weights = dot(right.T * jnp.where(real, values / (values**2 + ridge), 0), projected)
+        weights = dot(right.T * jnp.where(real, values / (values**2 + ridge), 0)[None], projected)
         return weights, dot(class_means, weights)
 
     return Problem(None, solve)
@@ -132,7 +132,7 @@ def _solve_exact(
 ) -> tuple[Array, Array]:
     wanted = dot(members, targets)
     weights = cho_solve((_factor(basis(rows, rows, gamma), ridge), True), wanted)
-    return weights, dot((members / members.sum(0)).T, wanted - ridge * weights)
+    return weights, dot((members / members.sum(0)[None]).T, wanted - ridge * weights)
 
 
 @jax.jit
@@ -166,4 +166,4 @@ def _solve_whitened(
 ) -> tuple[Array, Array]:
     products, class_sums = jnp.split(moments, [len(moments)], axis=1)
     solution = cho_solve((_factor(products, ridge), True), dot(class_sums, targets))
-    return dot(whitener, solution), dot((class_sums / class_sizes).T, solution)
+    return dot(whitener, solution), dot((class_sums / class_sizes[None]).T, solution)

@@ -301,13 +301,13 @@ def _in_chunks(function: Callable[..., Array], model: Model, features: ArrayLike
 
 @jax.jit
 def _embed(model: Model, rows: Float[Array, "n d"]) -> Float[Array, "n c-1"]:
-    basis = regression.basis((rows - model.mean) / model.scale, model.landmarks, model.gamma)
-    return dot(basis, model.weights)
+    rows = (rows - model.mean[None]) / model.scale[None]
+    return dot(regression.basis(rows, model.landmarks, model.gamma), model.weights)
 
 
 @jax.jit
 def _distances(model: Model, rows: Float[Array, "n d"]) -> Float[Array, "n c"]:
-    return ((_embed(model, rows)[:, None] - model.centroids) ** 2).sum(-1)
+    return ((_embed(model, rows)[:, None] - model.centroids[None]) ** 2).sum(-1)
 
 
 @jax.jit

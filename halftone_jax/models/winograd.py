@@ -42,7 +42,7 @@ def convolve_stack(
         rows, columns = -(-height // TILE), -(-width // TILE)
         weights = np.kron(filter_to_points, filter_to_points) @ kernel.reshape(size**2, -1)
         weights = weights.reshape(-1, *kernel.shape[2:])
-        prepared.append((weights, jnp.tile(bias, columns), rows, columns))
+        prepared.append((weights, jnp.tile(bias, (1, 1, 1, columns)), rows, columns))
 
     def convolve(tiles: Array) -> Array:
         for depth, (weights, bias, rows, columns) in enumerate(prepared):

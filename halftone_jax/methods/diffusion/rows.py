@@ -77,7 +77,7 @@ def _scan(
             if down:
                 start = margin - ahead * direction(row - down)
                 errors, shares = _read(past, (row - down) % slots, start, width)
-                total += weighting.share(tap, shares) * errors
+                total += jnp.broadcast_to(weighting.share(tap, shares), errors.shape) * errors
         return total
 
     def remember(ring: jax.Array, row: jax.Array, values: jax.Array) -> jax.Array:
@@ -89,7 +89,7 @@ def _scan(
 
     def run_row(row: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
         past_errors, past_shares, results, out = state
-        cols = lefts + jnp.arange(width)[:, None]
+        cols = lefts[None] + jnp.arange(width)[:, None]
         notes = weighting.notes(read_pixels(words, row, dtype), row, cols)
         if notes.shares is not None:
             past_shares = remember(past_shares, row, notes.shares)

@@ -55,7 +55,7 @@ def diffuse(
     period = jnp.maximum(_blocks_per_row(taps, size[1]), lanes)
     first = (rounds * period + lane) * quantizer.bytes_per_block * lanes + lane
     along = jnp.arange(pixels.shape[1] // BLOCK * quantizer.bytes_per_block) * lanes
-    index = lax.optimization_barrier(first)[:, None] + along
+    index = lax.optimization_barrier(first)[:, None] + along[None]
     return skewed.ravel().at[index].get(mode="clip", wrap_negative_indices=False)
 
 
@@ -96,7 +96,7 @@ def _scan(
     def run_block(time: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         ring, delay_line, row, col, out = state
         first = row * words.shape[1] + lax.div(col, jnp.int32(per_word(dtype)))
-        index = first + jnp.arange(BLOCK // per_word(dtype))[:, None]
+        index = first[None] + jnp.arange(BLOCK // per_word(dtype))[:, None]
         block = words.ravel().at[index].get(mode="clip", wrap_negative_indices=False)
 
         def run_pixel(k: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
