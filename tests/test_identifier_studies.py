@@ -4,15 +4,15 @@ import itertools
 from pathlib import Path
 
 import numpy as np
-import pytest
 from skimage import data
 
 import halftone_jax as hj
-from experiments.identification import eight_bit, screens
 from experiments.reports import read_results
 from experiments.runner import launch
+from experiments.studies.forensics import screen_names
 from halftone_jax.cli.main import main
-from halftone_jax.forensics.recipe.kernels import weights_of
+from halftone_jax.data import diffusions
+from halftone_jax.methods.diffusion.tap_grid import weights_of
 
 ROOT = Path(__file__).parents[1]
 PHOTO = data.camera()[::2, ::2].copy()
@@ -49,13 +49,6 @@ def test_the_trials_score_the_shipped_model(tmp_path):
     assert results["trials"]["labelled_in"][0]["mistakes"] == {"some -> jarvis": 1}
 
 
-@pytest.mark.parametrize("name", ["pair_classifier_v1", "patch_classifier_v1", "identifier_v1"])
-def test_stored_models_of_every_kind_give_an_answer(name):
-    model = hj.load_model(ROOT / f"tests/data/{name}.npz")
-    answer = hj.identify(hj.halftone(PHOTO, "floyd_steinberg"), model)
-    assert answer.verdict == "known" and answer.method in hj.METHODS
-
-
 def test_eight_bit_diffusion_equals_a_loop_that_truncates_and_clamps():
     image = np.random.default_rng(0).integers(0, 256, (9, 14), np.uint8)
     grid = weights_of(hj.METHODS["sierra"])
@@ -68,12 +61,12 @@ def test_eight_bit_diffusion_equals_a_loop_that_truncates_and_clamps():
                 if (down, ahead) > (0, 0) and y + down < 9 and 0 <= x + way * ahead < 14:
                     total = values[y + down, x + way * ahead] + int(error * grid[down, 3 + ahead])
                     values[y + down, x + way * ahead] = min(max(total, 0), 255)
-    habits = eight_bit.Habits(np.ones(1, "f4"), np.ones(1, bool), np.ones(1, bool))
-    [white] = eight_bit.diffuse(image[None], grid[None], habits, serpentine=True)
+    rounding = diffusions.Rounding(np.ones(1, "f4"), np.ones(1, bool), np.ones(1, bool))
+    [white] = diffusions.in_eight_bits(image[None], grid[None], rounding, serpentine=True)
     np.testing.assert_array_equal(white, values >= 128)
 
 
 def test_only_one_catalog_screen_is_another_in_disguise():
-    renamed = {name: screens.answer_for(name) for name in hj.METHODS}
+    renamed = {name: screen_names.answer_for(name) for name in hj.METHODS}
     expected = {"clustered_diagonal_8": "classical_4", "threshold": None}
     assert {name: answer for name, answer in renamed.items() if answer != name} == expected

@@ -3,11 +3,12 @@
 import jax
 import numpy as np
 import pytest
+from flax import nnx
 
 from halftone_jax.features.busy_tiles import busy_tiles
 from halftone_jax.features.local_patterns import pattern_features, upright_views
 from halftone_jax.features.orientations import ORIENTATIONS, orient, to_upright
-from halftone_jax.models import pattern_network
+from halftone_jax.models import networks, pattern_network
 
 
 def random_bits(*shape):
@@ -51,12 +52,10 @@ def test_turning_and_inverting_only_permute_features_and_scores(view):
     features = np.stack([pattern_features(bits), pattern_features(turned)])
     np.testing.assert_allclose(features[1, upright_views()[view]], features[0], atol=1e-5)
 
-    random = np.random.default_rng(1)
-    shapes = pattern_network.weight_shapes(classes=3, width=4)
-    weights = {name: random.normal(0, 0.1, shape).astype("f4") for name, shape in shapes.items()}
-    few = pattern_network.logits(weights, features)
+    network = networks.PatternNetwork(3, width=4, rngs=nnx.Rngs(1))
+    few = pattern_network.logits(networks.freeze(network), features)
     np.testing.assert_allclose(few[1, view], few[0, 0], atol=1e-4)
-    many = jax.jit(pattern_network.logits)(weights, np.tile(features, (3, 1)))
+    many = jax.jit(pattern_network.logits)(network, np.tile(features, (3, 1)))
     np.testing.assert_allclose(many[:2], few, atol=1e-3)
 
 

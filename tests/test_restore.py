@@ -5,6 +5,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from flax import nnx
 from PIL import Image
 from scipy import ndimage, signal
 from skimage import data, metrics
@@ -12,7 +13,8 @@ from skimage import data, metrics
 import halftone_jax as hj
 from halftone_jax.features.orientations import orient
 from halftone_jax.forensics.restore import restoration
-from halftone_jax.models import restorer
+from halftone_jax.models import networks, restorer
+from halftone_jax.models.frozen import Frozen
 
 GRAY = np.asarray(Image.fromarray(data.astronaut()).convert("L").resize((256, 256)))
 DOTS = np.asarray(Image.fromarray(GRAY).convert("1").convert("L"))
@@ -29,8 +31,8 @@ def best_blur(dots):
 
 def test_the_network_matches_scipys_correlations():
     random = np.random.default_rng(0)
-    shapes = restorer.initial_weights(jax.random.key(0), width=3, gates=2, depth=2)
-    shapes = restorer.with_feedback(shapes)
+    module = networks.Restorer(width=3, gates=2, depth=2, screened=True, rngs=nnx.Rngs(0))
+    shapes = networks.freeze(module).arrays
     weights = {name: random.normal(0, 0.3, array.shape) for name, array in shapes.items()}
     dots, thresholds = random.integers(-127, 128, (2, 16, 18)).astype(np.int8)
 
@@ -42,18 +44,27 @@ def test_the_network_matches_scipys_correlations():
         np.stack([pixels[y::2, x::2] / 127 for y, x in np.ndindex(2, 2)], -1)
         for pixels in (dots, thresholds)
     )
-    state = correlate(signs, weights["dots"], 4) + correlate(limits, weights["thresholds"], 4)
-    state, signs, limits = state + weights["stem_bias"], signs[2:-1, 2:-1], limits[2:-1, 2:-1]
+    state = correlate(signs, weights["stem.kernel"], 4) + correlate(
+        limits, weights["thresholds.kernel"], 4
+    )
+    state, signs, limits = state + weights["stem.bias"], signs[2:-1, 2:-1], limits[2:-1, 2:-1]
     for block, kept in enumerate((np.s_[:-1, :-1], np.s_[1:, 1:])):
-        margin = state @ weights[f"guess_head_{block}"] / 2 - limits
+        margin = state @ weights[f"blocks.{block}.guess.kernel"] / 2 - limits
         misses = [abs(signs) * (signs - (slope * margin).clip(-1, 1)) for slope in (3, 10)]
-        state += np.dstack(misses) @ weights[f"feedback_{block}"]
+        state += np.dstack(misses) @ weights[f"blocks.{block}.feedback.kernel"]
         signs, limits = signs[kept], limits[kept]
-        both = correlate(state, weights[f"filters_{block}"], 2) + weights[f"bias_{block}"]
-        state = state[kept] + both[..., :2] * both[..., 2:].clip(0) @ weights[f"mix_{block}"]
-    cells = 0.5 + (state @ weights["head"] + weights["head_bias"]) / 4
-    actual = jax.jit(restorer.apply)(weights, dots[None], thresholds[None])[0]
-    assert actual.shape == tuple(np.subtract(dots.shape, 2 * restorer.halo(weights)))
+        both = (
+            correlate(state, weights[f"blocks.{block}.filters.kernel"], 2)
+            + weights[f"blocks.{block}.filters.bias"]
+        )
+        state = (
+            state[kept]
+            + both[..., :2] * both[..., 2:].clip(0) @ weights[f"blocks.{block}.mix.kernel"]
+        )
+    cells = 0.5 + (state @ weights["head.kernel"] + weights["head.bias"]) / 4
+    networks.thaw(Frozen(weights), module)
+    actual = jax.jit(restorer.apply)(module, dots[None, None], thresholds[None, None])[0, 0]
+    assert actual.shape == tuple(np.subtract(dots.shape, 2 * restorer.halo(module)))
     for cell, (y, x) in enumerate(np.ndindex(2, 2)):
         np.testing.assert_allclose(np.asarray(actual)[y::2, x::2], cells[..., cell], atol=1e-4)
 
@@ -92,7 +103,7 @@ def test_tiles_join_without_seams():
         np.random.default_rng(0).choice([0, 255], (150, 202)),
     )
     framed = np.pad(restorer.encode(dots / 255), restorer.halo(weights))
-    whole = np.clip(jax.jit(restorer.apply)(weights, framed[None])[0], 0, 1)
+    whole = np.clip(jax.jit(restorer.apply)(weights, framed[None, None])[0, 0], 0, 1)
     np.testing.assert_allclose(hj.restore(dots > 0, METHOD), whole, atol=1e-4)
 
 

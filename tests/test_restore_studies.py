@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 
 import halftone_jax as hj
-from experiments import kernel_data, reports, restorer_data
+from experiments import reports
 from experiments.runner.launch import run
+from experiments.studies.forensics import kernel_network as kernel_study
+from experiments.studies.forensics import restorer as restorer_study
+from halftone_jax.data import random_methods, stream
 from halftone_jax.models import kernel_network, restorer
 
 
@@ -22,8 +25,8 @@ def study(tmp_path):
 
 
 def test_a_trained_restorer_learns_and_can_be_studied(study, monkeypatch):
-    lessons = {"blind": restorer_data.Lesson((hj.METHODS["bayer_4"],))}
-    monkeypatch.setattr(restorer_data, "lessons", lambda: lessons)
+    tasks = {"blind": restorer_study.Task((hj.METHODS["bayer_4"],))}
+    monkeypatch.setattr(restorer_study, "tasks", lambda: tasks)
     small = "--size=64 --max_photos=6"
     sizes = "--width=8 --gates=2 --depth=1 --crop=16 --learning_rate=0.03"
     results, folder = study("restorer", f"{small} {sizes} --first=blind:200")
@@ -35,30 +38,30 @@ def test_a_trained_restorer_learns_and_can_be_studied(study, monkeypatch):
 
 def test_crops_keep_dots_thresholds_and_photos_aligned():
     photos = np.random.default_rng(0).integers(0, 256, (3, 64, 64), np.uint8)
-    lesson = restorer_data.Lesson((hj.METHODS["bayer_4"],), None, True, True)
-    examples = restorer_data.make_examples(
-        lesson, photos, 1, halo=4, random=np.random.default_rng(0)
-    )
-    gray, dots, thresholds = restorer_data.random_crops(examples, count=9, side=16, seed=0)(0)
+    random, task = np.random.default_rng(0), restorer_study.Task((), screened=True)
+    examples = restorer_study.examples(task, hj.METHODS["bayer_4"], photos, 4, random)
+    gray, planes = stream.stack(stream.random_crop(random, one, side=16) for one in examples)
+    dots, thresholds = planes.swapaxes(0, 1)
     margin = gray / 127.5 - 1 - thresholds[:, 4:-4, 4:-4] / 127
     assert ((margin > 0) == (dots[:, 4:-4, 4:-4] > 0))[abs(margin) > 0.02].all()
 
 
 def test_the_kernel_network_trains_and_its_bars_are_calibrated(study, monkeypatch):
     for share in ("_WIDE", "_SERPENTINE", "_CLAMPED", "_NOT_A_KERNEL"):  # Each costs a compilation.
-        monkeypatch.setattr(kernel_data, share, 0)
+        monkeypatch.setattr(kernel_study, share, 0)
     flags = "--max_photos=6 --kernels=128 --steps=50 --width=4 --batch_size=16"
     results, folder = study("kernel_network", flags)
     assert results["median_worst_error"] < 0.3 and results["widening"] > 0
-    assert kernel_network.load(folder / "model.npz")["say"].shape == (4, 4)
+    assert kernel_network.load(folder / "model.npz").attention.kernel.shape == (4, 4)
 
 
 def test_random_kernels_are_usable():
     random = np.random.default_rng(0)
-    for wide in (False, True):
-        taps = np.array([kernel_data.random_taps(random, wide=wide) for _ in range(500)])
-        assert taps.min() >= 0 and 0.2 < taps.sum(1).min() < taps.sum(1).max() <= 1.07
-        assert taps[:, ~kernel_data.TWELVE].any() == wide
+    for reach in 1, 2, 3:
+        grids = np.array([random_methods.kernel(random, reach) for _ in range(500)])
+        assert grids.min() >= 0 and 0.2 < grids.sum((1, 2)).min() < grids.sum((1, 2)).max() <= 1.07
+        rows, cols = np.nonzero(grids.any(0))
+        assert (rows.max(), cols.min(), cols.max()) == (reach, 3 - reach, 3 + reach)
 
 
 def test_the_shipped_estimator_recovers_kernels(study):

@@ -25,7 +25,7 @@ from halftone_jax.forensics.analysis import PATCH, Analysis, analyze
 from halftone_jax.forensics.recipe.kernels import KernelEstimate
 from halftone_jax.forensics.recipe.screens import ScreenEstimate
 from halftone_jax.images import ImageError
-from halftone_jax.models.kernel_network import ORIGIN
+from halftone_jax.methods.diffusion.tap_grid import ORIGIN
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("original", None, "The gray picture, to measure quality against.", FLAGS)

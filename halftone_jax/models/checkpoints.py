@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from jaxtyping import PyTree
 from orbax.checkpoint import v1 as ocp
 
 from halftone_jax.core import files, storage
+from halftone_jax.models import version_1
 
-VERSION = 1
+VERSION = 2
 _ADVICE = ". Remove it to train from the start"
 
 
@@ -22,7 +24,7 @@ class Checkpoints:
 
     Attributes:
         folder: Made if missing. Several hosts must all see it.
-        settings: Whatever the weights depend on, as JSON values. Other settings are refused.
+        settings: Whatever the weights depend on, as JSON values. Other values are refused.
     """
 
     folder: files.PathLike
@@ -46,16 +48,16 @@ class Checkpoints:
             with storage.reading(self.folder, _ADVICE):
                 notes: Any = checkpointer.metadata().custom_metadata
                 version = notes["version"]
-        if version != VERSION:
+        if version > VERSION:
             raise ValueError(
                 f"{self.folder} holds a checkpoint of version {version}, and this "
-                f"release reads version {VERSION}. Upgrade halftone-jax, or choose another folder"
+                f"release reads up to {VERSION}. Upgrade halftone-jax, or choose another folder"
             )
         theirs, ours = notes["settings"], self._as_stored()
         if differences := [
-            f"{name} was {theirs.get(name)} and is now {ours.get(name)}"
-            for name in sorted(theirs | ours)
-            if theirs.get(name) != ours.get(name)
+            f"{name} was {theirs[name]} and is now {ours[name]}"
+            for name in sorted(theirs.keys() & ours.keys())  # Flags come and go between releases.
+            if theirs[name] != ours[name]
         ]:
             raise ValueError(
                 f"{self.folder} holds a checkpoint made with other settings: "
@@ -63,14 +65,21 @@ class Checkpoints:
             )
         return notes["reports"]
 
-    def load(self, like: PyTree) -> PyTree:
-        """The latest state, placed on devices as `like` is, however many saved it."""
-        target = jax.tree.map(
-            lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=array.sharding),
-            like,
-        )
+    def load(self, like: Mapping[str, jax.Array]) -> dict[str, jax.Array]:
+        """The latest state by name, placed on devices as `like` is, however many saved it."""
+        wanted = {
+            name: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=array.sharding)
+            for name, array in like.items()
+        }
         with self._open() as checkpointer, storage.reading(self.folder, _ADVICE):
-            return checkpointer.load(None, target)
+            stored: Any = checkpointer.metadata().metadata
+            names = {old: old if old in like else version_1.checkpoint_name(old) for old in stored}
+            target = {  # Version 1 gave every expert a layer for thresholds, even an unused one.
+                old: wanted.get(new, np.zeros(stored[old].shape, stored[old].dtype))
+                for old, new in names.items()
+            }
+            state = {names[old]: array for old, array in checkpointer.load(None, target).items()}
+            return {name: state[name] for name in like}
 
     def _open(self) -> ocp.training.Checkpointer:
         latest_only = ocp.training.preservation_policies.LatestN(1)

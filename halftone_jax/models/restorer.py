@@ -1,6 +1,6 @@
 """A small network from dots to gray, and a file of experts: a set of its weights for each method.
 
-The network works on cells of 2x2 pixels. A linear filter feeds residual blocks, in which one half
+The network works on cells of a few pixels. A linear filter feeds residual blocks, in which one half
 of a 2x2 convolution gates the other, so that each block is a bank of filters that the picture
 turns on and off. Every convolution is one matrix product, which XLA runs fastest. None is padded,
 so tiles of a page join without seams.
@@ -10,7 +10,7 @@ first checks its guess against them, which unrolls an iteration toward a consist
 """
 
 import itertools
-import math
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,23 +18,27 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float, Int8
+from jaxtyping import Array, Float
 
-from halftone_jax.core import files, storage
+from halftone_jax.core import files
+from halftone_jax.models import frozen, version_1
+from halftone_jax.models.frozen import Frozen
 
-Weights = Mapping[str, Array | np.ndarray]
+jax.tree_util.register_pytree_node(  # So that an expert passes through `jit` and `grad`.
+    Frozen,
+    lambda network: ([network.arrays], json.dumps(network.settings)),
+    lambda settings, leaves: Frozen(next(iter(leaves)), json.loads(settings)),
+)
 
-KIND, VERSION = "restorer", 1
-CELL = 2
+KIND, VERSION = "restorer", 2
 BLIND, SCREEN = "blind", "screen"
 """The experts for any two-level halftone, and for any screen whose thresholds are known."""
 
 BLIND_LEVELS = {2: BLIND, 3: "blind_3", 4: "blind_4", 8: "blind_8", 16: "blind_16"}
 """The expert for an unknown method, by its number of grays."""
 
-_STEM = 4  # Cells.
 _FULL_SCALE = 127
-_SLOPES = 3, 10  # A soft and a hard threshold, for an unsure and a sure guess.
+SLOPES = 3, 10  # A soft and a hard threshold, for an unsure and a sure guess.
 
 
 def encode(gray: ArrayLike) -> np.ndarray:
@@ -48,139 +52,108 @@ def tiled(tile: np.ndarray, corner: tuple[int, int], shape: tuple[int, ...]) -> 
     return tile.take(cols, axis=1, mode="wrap").take(rows, axis=0, mode="wrap")
 
 
-def initial_weights(key: jax.Array, *, width: int, gates: int, depth: int) -> dict[str, Array]:
-    """Random weights for `depth` blocks of `gates` gated filters, on `width` channels."""
-    keys = iter(jax.random.split(key, 2 * depth + 2))
-    gains = {"dots": 1, "head": 0.05} | {
-        f"{name}_{block}": gain
-        for block in range(depth)
-        for name, gain in (("filters", 1), ("mix", 0.3))
-    }
-    return {
-        name: jax.random.normal(next(keys), shape) * gains[name] / shape[0] ** 0.5
-        if name in gains
-        else jnp.zeros(shape)
-        for name, shape in _shapes(width, gates, depth, feedback=False).items()
-    }
-
-
-def with_feedback(weights: Weights) -> Weights:
-    """Adds what `apply` needs to take thresholds, if it is missing, and changes no output."""
-    added = {}
-    for block in range(_depth(weights)):
-        added[f"guess_head_{block}"] = weights["head"]
-        added[f"feedback_{block}"] = jnp.zeros((len(_SLOPES) * CELL**2, len(weights["head"])))
-    return {**added, **weights}
-
-
-def halo(weights: Weights) -> int:
+def halo(network: Any) -> int:
     """How many pixels the input must reach beyond the output, on each side."""
-    return (_STEM - 1 + _depth(weights)) * CELL // 2
+    reach = (network.settings["stem"] - 1 + sum(_dilations(network))) * network.settings["cell"]
+    if reach % 2:
+        raise ValueError(
+            "with an odd cell, the stem and the dilations must add up to an odd number"
+        )
+    return reach // 2
 
 
-def apply(
-    weights: Weights, dots: Int8[Array, "n h w"], thresholds: Int8[Array, "n h w"] | None = None
-) -> Float[Array, "n h_inner w_inner"]:
-    """The gray inside the `halo` of encoded dots with even sides. It may stray outside [0, 1]."""
-    inputs = jax.tree.map(_as_cells, (dots, thresholds))
-    features = _convolve(inputs[0], weights["dots"], _STEM) + weights["stem_bias"]
-    if thresholds is not None:
-        features += _convolve(inputs[1], weights["thresholds"], _STEM)
-    for block in range(_depth(weights)):
-        if thresholds is not None:
-            features += _corrections(weights, block, features, *inputs)
-        responses = _convolve(features, weights[f"filters_{block}"], 2) + weights[f"bias_{block}"]
-        values, gates = jnp.split(responses, 2, axis=-1)
-        # A 2x2 window has no centre, so the blocks lean one way and the other in turn.
-        kept = features[:, 1:, 1:] if block % 2 else features[:, :-1, :-1]
-        features = kept + _convolve(values * jax.nn.relu(gates), weights[f"mix_{block}"], 1)
-    cells = _convolve(features, weights["head"], 1) + weights["head_bias"]
+def apply(network: Any, planes: Any, thresholds: Any = None) -> Any:
+    """Runs a `networks.Restorer`, frozen or not, on NumPy or JAX arrays.
+
+    Args:
+        network: Such as an expert from `load`.
+        planes: [n, inputs, height, width], in whole cells: from `encode`, or floats from -1 to 1.
+        thresholds: Likewise, for a network that is `screened`.
+
+    Returns:
+        [n, outputs, height, width] less the `halo`, from 0 to 1. It may stray outside that.
+    """
+    xp, cell, stem = (
+        planes.__array_namespace__(),
+        network.settings["cell"],
+        network.settings["stem"],
+    )
+    dots, limits = jax.tree.map(lambda pixels: _as_cells(pixels, cell), (planes, thresholds))
+    with jax.default_matmul_precision("highest"):
+        features, start = _convolve(network.stem, dots, stem), stem // 2
+        if limits is not None:
+            features += _convolve(network.thresholds, limits, stem)
+        for index, dilation in enumerate(_dilations(network)):
+            block, (rows, cols) = network.blocks[index], features.shape[1:3]
+            if limits is not None:
+                under = np.s_[:, start : start + rows, start : start + cols]
+                features += _corrections(block, features, dots[under], limits[under])
+            values, gates = xp.split(_convolve(block.filters, features, 2, dilation), 2, -1)
+            # A 2x2 window has no centre, so the blocks lean one way and the other in turn.
+            lean = (dilation + index % 2) // 2
+            kept = features[:, lean : lean + rows - dilation, lean : lean + cols - dilation]
+            features = kept + _convolve(block.mix, values * xp.where(gates > 0, gates, 0))
+            start += lean
+        cells = _convolve(network.head, features)
     count, rows, cols, _ = cells.shape
-    pixels = cells.reshape(count, rows, cols, CELL, CELL).swapaxes(2, 3)
-    return 0.5 + 0.25 * pixels.reshape(count, rows * CELL, cols * CELL)
+    pixels = cells.reshape(count, rows, cols, -1, cell, cell).transpose(0, 3, 1, 4, 2, 5)
+    return 0.5 + 0.25 * pixels.reshape(count, -1, rows * cell, cols * cell)
 
 
-def save(path: files.PathLike, experts: Mapping[str, Weights]) -> None:
-    """Writes experts by name, each as one vector in half precision."""
-    shapes = {
-        expert: {name: array.shape for name, array in weights.items()}
-        for expert, weights in experts.items()
-    }
-    vectors = {
-        expert: np.concatenate([*weights.values()], axis=None, dtype=np.float16)
-        for expert, weights in experts.items()
-    }
-    storage.save(path, kind=KIND, version=VERSION, metadata={"shapes": shapes}, arrays=vectors)
+def estimate_gray(
+    expert: Any, dots: Float[Array, "h w"], thresholds: Float[Array, "h w"] | None = None
+) -> Float[Array, "h w"]:
+    """The pure core of `restore`, for `jit`, `vmap` and `grad`. All values run from 0 to 1."""
+    reach, (height, width) = halo(expert), dots.shape
+    margins = [(reach, reach + -length % expert.settings["cell"]) for length in dots.shape]
+    inputs = jax.tree.map(lambda a: jnp.pad(2.0 * a - 1, margins)[None, None], (dots, thresholds))
+    return apply(expert, *inputs)[0, 0, :height, :width].clip(0, 1)
 
 
-def load(path: files.PathLike) -> dict[str, Weights]:
+def save(path: files.PathLike, experts: Mapping[str, Frozen]) -> None:
+    """Writes experts by name, in half precision."""
+    frozen.save(path, experts, kind=KIND, version=VERSION)
+
+
+def load(path: files.PathLike) -> dict[str, Frozen]:
     """The experts of a file from `save`."""
-    return storage.load_as(_build, path, kind=KIND, version=VERSION)
+    return frozen.load(path, _build, kind=KIND, version=VERSION, migrate=version_1.experts)
 
 
-def _build(metadata: dict[str, Any], vectors: storage.Arrays) -> dict[str, Weights]:
-    experts = {}
-    for expert, shapes in metadata["shapes"].items():
-        if vectors[expert].ndim != 1:
-            raise ValueError(f"{expert} is no vector")
-        weights = _unpacked(vectors[expert].astype(np.float32), shapes)
-        gates, width = weights["mix_0"].shape
-        feedback = "feedback_0" in weights
-        storage.check_shapes(weights, _shapes(width, gates, _depth(weights), feedback=feedback))
-        experts[expert] = weights
+def _build(experts: dict[str, Frozen], *_: object) -> dict[str, Frozen]:
+    by_shape = {
+        str((expert.settings, [(path, a.shape) for path, a in expert.arrays.items()])): expert
+        for expert in experts.values()
+    }
+    for expert in by_shape.values():
+        side = 2 * halo(expert) + expert.settings["cell"]
+        planes = np.zeros((1, expert.settings["inputs"], side, side), np.int8)
+        apply(expert, planes, planes if expert.settings["screened"] else None)
     return experts
 
 
-def _shapes(width: int, gates: int, depth: int, *, feedback: bool) -> storage.Shapes:
-    window = (_STEM * CELL) ** 2
-    shapes: dict[str, tuple[int, ...]] = {
-        "dots": (window, width),
-        "thresholds": (window, width),
-        "stem_bias": (width,),
-        "head": (width, CELL**2),
-        "head_bias": (CELL**2,),
-    }
-    for block in range(depth):
-        shapes[f"filters_{block}"] = 4 * width, 2 * gates
-        shapes[f"bias_{block}"] = (2 * gates,)
-        shapes[f"mix_{block}"] = gates, width
-        if feedback:
-            shapes[f"guess_head_{block}"] = width, CELL**2
-            shapes[f"feedback_{block}"] = len(_SLOPES) * CELL**2, width
-    return shapes
+def _dilations(network: Any) -> list[int]:
+    dilations = network.settings["dilations"]
+    return [dilations[block % len(dilations)] for block in range(len(network.blocks))]
 
 
-def _unpacked(vector: np.ndarray, shapes: Mapping[str, list[int]]) -> Weights:
-    parts = np.split(vector, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1])
-    return {name: part.reshape(shapes[name]) for name, part in zip(shapes, parts, strict=True)}
+def _as_cells(planes: Any, cell: int) -> Any:
+    count, _, height, width = planes.shape
+    cells = planes.reshape(count, -1, height // cell, cell, width // cell, cell)
+    cells = cells.transpose(0, 2, 4, 1, 3, 5).reshape(count, height // cell, width // cell, -1)
+    return cells.astype("float32") / (_FULL_SCALE if planes.dtype == np.int8 else 1)
 
 
-def _depth(weights: Weights) -> int:
-    return sum(name.startswith("mix_") for name in weights)
-
-
-def _as_cells(pixels: Array) -> Array:
-    count, height, width = pixels.shape
-    cells = pixels.reshape(count, height // CELL, CELL, width // CELL, CELL).swapaxes(2, 3)
-    return cells.reshape(*cells.shape[:3], CELL**2).astype(jnp.float32) / _FULL_SCALE
-
-
-def _corrections(
-    weights: Weights, block: int, features: Array, dots: Array, thresholds: Array
-) -> Array:
+def _corrections(block: Any, features: Any, dots: Any, thresholds: Any) -> Any:
     """Screens the gray guessed so far, and feeds back where that differs from the dots."""
-    start, (rows, cols) = _STEM // 2 + block // 2, features.shape[1:3]
-    dots, thresholds = (
-        a[:, start : start + rows, start : start + cols] for a in (dots, thresholds)
-    )
-    margin = _convolve(features, weights[f"guess_head_{block}"], 1) / 2 - thresholds
-    misses = [abs(dots) * (dots - jnp.clip(slope * margin, -1, 1)) for slope in _SLOPES]
-    return _convolve(jnp.concatenate(misses, -1), weights[f"feedback_{block}"], 1)
+    margin = _convolve(block.guess, features) / 2 - thresholds
+    misses = [abs(dots) * (dots - (slope * margin).clip(-1, 1)) for slope in SLOPES]
+    return _convolve(block.feedback, dots.__array_namespace__().concatenate(misses, -1))
 
 
-def _convolve(features: Array, matrix: ArrayLike, size: int) -> Array:
-    rows, cols = features.shape[1] - size + 1, features.shape[2] - size + 1
-    corners = itertools.product(range(size), repeat=2)
-    windows = jnp.concatenate([features[:, y : y + rows, x : x + cols] for y, x in corners], -1)
-    products = jnp.matmul(windows.reshape(-1, windows.shape[-1]), matrix, precision="highest")
-    return products.reshape(*windows.shape[:3], -1)
+def _convolve(layer: Any, features: Any, size: int = 1, dilation: int = 1) -> Any:
+    rows, cols = (length - (size - 1) * dilation for length in features.shape[1:3])
+    corners = itertools.product(range(0, size * dilation, dilation), repeat=2)
+    windows = [features[:, y : y + rows, x : x + cols] for y, x in corners]
+    columns = features.__array_namespace__().concatenate(windows, -1)
+    return layer(columns.reshape(-1, columns.shape[-1])).reshape(*columns.shape[:3], -1)

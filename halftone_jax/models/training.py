@@ -18,6 +18,9 @@ Loss = Callable[[Any, Any], tuple[Array, dict[str, Array]]]
 
 Report = dict[str, float]
 
+_WARM_UP, _WEIGHT_DECAY = 0.03, 0.02
+_ADAM_SHARE = 0.3  # Of Muon's learning rate.
+
 
 def train(
     model: nnx.Module,
@@ -54,8 +57,6 @@ def train(
     """
     if min(steps, report_every, steps_per_call) < 1:
         raise ValueError("steps, report_every and steps_per_call must be positive")
-    if (size := len(jax.tree.leaves(batch_at(0))[0])) % jax.device_count():
-        raise ValueError(f"{jax.device_count()} devices cannot share a batch of {size} equally")
 
     graph, weights, buffers = _split(model)
     state = {"weights": weights, "buffers": buffers, "optimizer": optimizer.init(weights)}
@@ -85,6 +86,8 @@ def train(
         stop, figures = min(start + report_every, steps), []
         for first in range(start, stop, steps_per_call):
             batches = [batch_at(step) for step in range(first, min(first + steps_per_call, stop))]
+            if (size := len(jax.tree.leaves(batches[0])[0])) % (devices := jax.device_count()):
+                raise ValueError(f"{devices} devices cannot share a batch of {size} equally")
             stacked = sharding.split(jax.tree.map(lambda *parts: np.stack(parts), *batches), axis=1)
             jax.block_until_ready(state)  # The host prepares one call ahead, and no further.
             with jax.set_mesh(sharding.mesh()):
@@ -100,6 +103,39 @@ def train(
         if checkpoints:
             checkpoints.save(stop, by_name(), reports)
         yield reports[-1]
+
+
+def muon(model: nnx.Module, *, steps: int, learning_rate: float) -> optax.GradientTransformation:
+    """Muon for the kernel of each plain `nnx.Linear`, and Adam for all else, such as a `Head`.
+
+    The rate rises to `learning_rate` in the first 3% of the steps, and then falls to 0.
+    """
+    inner = {(*at, "kernel") for at, layer in nnx.iter_graph(model) if type(layer) is nnx.Linear}
+
+    def rules_for(weights: nnx.State) -> nnx.State:
+        def rule(path: tuple, _: Array) -> str:
+            return "muon" if tuple(step.key for step in path[:-1]) in inner else "adam"
+
+        return jax.tree.map_with_path(rule, weights)
+
+    def as_matrices(tree: Any) -> Any:
+        return jax.tree.map(lambda _: optax.contrib.MuonDimensionNumbers(), tree)
+
+    rules: dict[Any, optax.GradientTransformation] = {
+        "muon": optax.chain(
+            optax.contrib.scale_by_muon(beta=0.9, weight_dimension_numbers=as_matrices),
+            optax.add_decayed_weights(_WEIGHT_DECAY),
+        ),
+        "adam": optax.chain(optax.scale_by_adam(b2=0.99), optax.scale(_ADAM_SHARE)),
+    }
+    rising = int(_WARM_UP * steps)
+    rise = optax.linear_schedule(0, learning_rate, max(rising, 1))
+    fall = optax.linear_schedule(learning_rate, 0, steps - rising)
+    return optax.chain(
+        optax.clip_by_global_norm(1),
+        optax.partition(rules, rules_for),
+        optax.scale_by_learning_rate(optax.join_schedules([rise, fall], [rising])),
+    )
 
 
 def shuffled_batches(examples: PyTree, *, size: int, seed: int) -> Callable[[int], PyTree]:

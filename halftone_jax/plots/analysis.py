@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from halftone_jax.features.busy_tiles import BLOCK, busy_tiles
 from halftone_jax.forensics.analysis import PATCH, Analysis
 from halftone_jax.forensics.recipe.kernels import KernelEstimate
-from halftone_jax.models.kernel_network import ORIGIN
+from halftone_jax.methods.diffusion.tap_grid import ORIGIN
 from halftone_jax.plots.patches import draw_spectra, show
 
 _OVERVIEW_SIDE = 400

@@ -16,6 +16,7 @@ from experiments.settings import flag
 from experiments.studies.forensics import other_programs, trials
 from experiments.studies.forensics.held_out import held_out_cases
 from experiments.studies.forensics.trials import Case, Outcome
+from halftone_jax.data import augmentation
 from halftone_jax.forensics.identify import identifier, verdicts
 
 TRIALS = {
@@ -103,7 +104,7 @@ def _trials(photos: np.ndarray, settings: Settings) -> dict[str, Callable[[], It
         "catalog": lambda: trials.changed(
             random,
             itertools.chain(classes, trials.catalog_cases(random, photos, others)),
-            trials.turned,
+            augmentation.turned,
         ),
         "crops": lambda: trials.changed(random, classes, trials.cropped),
         "jpeg": lambda: trials.changed(random, classes, trials.as_jpeg),
@@ -114,7 +115,7 @@ def _trials(photos: np.ndarray, settings: Settings) -> dict[str, Callable[[], It
         "strangers": lambda: itertools.chain(
             held_out_cases(photos),
             other_programs.command_cases(photos, other_programs.HILBERT),
-            trials.stranger_cases(random, photos),
+            trials.other_method_cases(random, photos),
         ),
         "resampled": lambda: trials.resampled_cases(random, classes),
     }

@@ -6,18 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from experiments import kernel_data
 from experiments.datasets import PhotoReader, PhotoSettings
-from experiments.kernel_data import TWELVE
 from experiments.reports import Report, Table
 from experiments.runner import logs
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from halftone_jax.core import storage
+from halftone_jax.data import diffusions, random_methods
 from halftone_jax.features.orientations import ORIENTATIONS, orient
 from halftone_jax.forensics.recipe.kernels import estimate_kernel
+from halftone_jax.methods.diffusion.tap_grid import TAPS, as_grid
 from halftone_jax.models import kernel_network
-from halftone_jax.models.kernel_network import TAPS
+from halftone_jax.models.frozen import Frozen
+
+_TWELVE = random_methods.REACHES <= 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,12 +37,12 @@ class _Trial:
 
 
 def _any_twelve(random: np.random.Generator) -> np.ndarray:
-    return random.exponential(size=TAPS) * TWELVE  # Scaled to sum to 1: uniform on the simplex.
+    return random.exponential(size=TAPS) * _TWELVE  # Scaled to sum to 1: uniform on the simplex.
 
 
 _TRIALS = {
     "12 taps, any split": _Trial(_any_twelve),
-    "12 taps, each uniform": _Trial(lambda random: random.random(TAPS) * TWELVE),
+    "12 taps, each uniform": _Trial(lambda random: random.random(TAPS) * _TWELVE),
     "12 taps, serpentine": _Trial(_any_twelve, serpentine=True),
     "12 taps, any orientation": _Trial(_any_twelve, turned=True),
     "24 taps": _Trial(lambda random: random.exponential(size=TAPS)),
@@ -74,25 +76,20 @@ def run(settings: Settings, folder: RunFolder) -> Report:
 def _run_trial(
     trial: _Trial,
     photos: np.ndarray,
-    network: kernel_network.Weights | None,
+    network: Frozen | None,
     random: np.random.Generator,
 ) -> dict[str, float]:
     taps = np.array([trial.draw(random) for _ in photos])
-    taps /= taps.sum(1, keepdims=True)
-    halftones = kernel_data.diffused(photos, taps, serpentine=trial.serpentine)
+    truths = as_grid(taps / taps.sum(1, keepdims=True))
+    halftones = diffusions.exact(photos, truths, trial.serpentine)
     views = random.choice(ORIENTATIONS if trial.turned else ORIENTATIONS[:1], len(photos))
     estimates = [estimate_kernel(dots, network=network) for dots in map(orient, halftones, views)]
-    truths = kernel_network.as_grid(taps)
     misses = abs(np.array([estimate.weights for estimate in estimates]) - truths)
     covered = misses <= [estimate.error for estimate in estimates]
-    scans = [(estimate.serpentine, estimate.orientation) for estimate in estimates]
+    scans = np.equal([estimate.serpentine for estimate in estimates], trial.serpentine)
     return {
         "median_worst_error": float(np.median(misses.max((1, 2)))),
         "ninetieth_worst_error": float(np.quantile(misses.max((1, 2)), 0.9)),
         "coverage": float(covered[truths > 0].mean()),
-        "scan_right": float(
-            np.mean(
-                [scan == (trial.serpentine, view) for scan, view in zip(scans, views, strict=True)]
-            )
-        ),
+        "scan_right": float(np.mean(scans & (views == [one.orientation for one in estimates]))),
     }

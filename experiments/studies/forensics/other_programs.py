@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 import halftone_jax as hj
-from experiments.identification import screens
+from experiments.studies.forensics import screen_names
 from experiments.studies.forensics.trials import NOT_HALFTONE, NOT_KNOWN, Case
 from halftone_jax import images
 
@@ -97,7 +97,7 @@ def labelled_cases(table: Path) -> Iterator[Case]:
             name = _LABEL_SPELLINGS.get(row["method"], row["method"])
             name += "_serpentine" * (row.get("scan") == "serpentine")
             expected = (
-                (screens.answer_for(name) or NOT_HALFTONE) if name in hj.METHODS else NOT_KNOWN
+                (screen_names.answer_for(name) or NOT_HALFTONE) if name in hj.METHODS else NOT_KNOWN
             )
             pixels = images.read_gray(table.parent / row["file"])
             yield Case(pixels, expected, Path(row["file"]).parent.as_posix(), scene)

@@ -6,19 +6,17 @@ import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from PIL import Image
 
 import halftone_jax as hj
 from experiments import metrics
-from experiments.identification import pictures, screens, sources, strangers
-from experiments.kernel_data import by_own_kernels
-from halftone_jax.features.orientations import ORIENTATIONS, orient
+from experiments.studies.forensics import screen_names
+from halftone_jax.data import augmentation, diffusions, drawings, random_methods, sources
 from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.identify.verdicts import Model, identify_channels
-from halftone_jax.forensics.recipe.kernels import weights_of
 from halftone_jax.methods.catalog import KERNELS
+from halftone_jax.methods.diffusion.tap_grid import weights_of
 
 Random = np.random.Generator
 NOT_HALFTONE, NOT_KNOWN = "not_halftone", "not known"
@@ -100,8 +98,8 @@ def _is_right(case: Case, answer: Identification) -> bool:
 def catalog_cases(random: Random, photos: np.ndarray, names: Iterable[str]) -> Iterator[Case]:
     """Every photo by every method, upright."""
     for name in names:
-        keys = jax.random.split(jax.random.key(random.integers(2**31)), len(photos))
-        expected = screens.answer_for(name) or NOT_HALFTONE
+        keys = sources.keys(random, len(photos))
+        expected = screen_names.answer_for(name) or NOT_HALFTONE
         for scene, dots in enumerate(np.asarray(hj.halftone(photos, name, key=keys))):
             yield Case(dots, expected, name, scene)
 
@@ -113,10 +111,6 @@ def changed(
     for case in cases:
         if (pixels := change(random, case.pixels)) is not None:
             yield case._replace(pixels=pixels)
-
-
-def turned(random: Random, pixels: np.ndarray) -> np.ndarray:
-    return orient(pixels, str(random.choice(ORIENTATIONS)))
 
 
 def cropped(random: Random, pixels: np.ndarray) -> np.ndarray | None:
@@ -139,7 +133,7 @@ def enlarged(random: Random, pixels: np.ndarray) -> np.ndarray:
 
 def framed(random: Random, pixels: np.ndarray) -> np.ndarray:
     """The halftone somewhere on a page of text three times as wide."""
-    page = (pictures.text(random, 3 * len(pixels)) > 128) * np.uint8(255)
+    page = (drawings.text(random, 3 * len(pixels)) > 128) * np.uint8(255)
     top, left = random.integers(0, 2 * len(pixels), 2)
     page[top : top + len(pixels), left : left + len(pixels)] = pixels
     return page
@@ -148,7 +142,7 @@ def framed(random: Random, pixels: np.ndarray) -> np.ndarray:
 def resampled_cases(random: Random, cases: Iterable[Case]) -> Iterator[Case]:
     """Rescanned prints, in gray or thresholded. Their own method's name would not be wrong."""
     for case in cases:
-        pixels = sources.resample(random, case.pixels)
+        pixels = augmentation.resampled(random, case.pixels)
         yield Case(
             pixels > 127 if case.scene % 2 else pixels,
             NOT_KNOWN,
@@ -164,21 +158,21 @@ def non_halftone_cases(random: Random, photos: np.ndarray) -> Iterator[Case]:
         pages = {
             "photo": photo,
             "thresholded photo": photo > 127,
-            "gray text": pictures.text(random, size),
-            "thresholded text": pictures.text(random, size) > 127,
-            "graphics": pictures.graphics(random, size),
+            "gray text": drawings.text(random, size),
+            "thresholded text": drawings.text(random, size) > 127,
+            "graphics": drawings.graphics(random, size),
             "blank": np.full_like(photo, random.choice([0, 255, 240])),
         }
         yield from (Case(pixels, NOT_HALFTONE, kind, scene) for kind, pixels in pages.items())
 
 
-def stranger_cases(random: Random, photos: np.ndarray) -> Iterator[Case]:
+def other_method_cases(random: Random, photos: np.ndarray) -> Iterator[Case]:
     """Newly drawn screens, and kernels with a weight 0.1 or more from every known kernel's."""
     known = np.stack([weights_of(kernel) for kernel in KERNELS.values()])
-    grids = np.stack([strangers.kernel(random, known, 0.1) for _ in photos])
-    diffused = by_own_kernels(photos, grids, False, False)
-    for scene, (photo, dots) in enumerate(zip(photos, np.asarray(diffused), strict=True)):
+    grids = np.stack([random_methods.other_kernel(random, known, 0.1) for _ in photos])
+    diffused = diffusions.exact(photos, grids, serpentine=False)
+    for scene, (photo, dots) in enumerate(zip(photos, diffused, strict=True)):
         yield Case(dots, NOT_KNOWN, "new kernels", scene)
-        tile = strangers.screen(random)
+        tile = random_methods.screen(random)
         thresholds = np.pad(tile, (0, len(photo)), "wrap")[: len(photo), : len(photo)]
         yield Case(photo / 255 > thresholds, NOT_KNOWN, "new screens", scene)

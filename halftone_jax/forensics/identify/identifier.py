@@ -10,12 +10,13 @@ from jaxtyping import Float
 
 from halftone_jax.core import files, storage
 from halftone_jax.features.busy_tiles import Tiles
-from halftone_jax.features.local_patterns import pattern_features
+from halftone_jax.features.local_patterns import FEATURE_COUNT, pattern_features
 from halftone_jax.forensics.identify.screen_matching import ScreenSet
 from halftone_jax.forensics.weights import path_of
-from halftone_jax.models import pattern_network
+from halftone_jax.models import frozen, pattern_network, version_1
+from halftone_jax.models.frozen import Frozen
 
-KIND, _VERSION = "identifier", 1
+KIND, _VERSION = "identifier", 2
 NETWORK_TILES = 16
 
 SCREEN, OTHER_KERNEL, OTHER_CLASS_MATRIX, RESAMPLED, NOT_HALFTONE = OTHER_CLASSES = (
@@ -34,13 +35,13 @@ class Identifier:
 
     Attributes:
         methods: The family of each method that is not a screen, by name.
-        weights: For `pattern_network.logits`.
+        network: A `networks.PatternNetwork`.
         screens: Those that it can name.
         signatures: Of the dot diffusions among `methods`.
     """
 
     methods: Mapping[str, str]
-    weights: Mapping[str, np.ndarray]
+    network: Frozen
     screens: ScreenSet
     signatures: Mapping[str, np.ndarray]
 
@@ -50,7 +51,7 @@ class Identifier:
 
     def logits(self, dots: Tiles) -> Float[np.ndarray, "orientation classes"]:
         """The network's scores for tiles of gray indices."""
-        return pattern_network.logits(self.weights, network_input(dots)[None])[0]
+        return pattern_network.logits(self.network, network_input(dots)[None])[0]
 
 
 def network_input(dots: Tiles) -> np.ndarray:
@@ -61,34 +62,38 @@ def network_input(dots: Tiles) -> np.ndarray:
 def save(path: files.PathLike, model: Identifier) -> None:
     """Writes the model with all that it needs, so that it does not depend on the catalog."""
     arrays: dict[str, np.ndarray]
-    arrays = {f"weights/{name}": array.astype(np.float16) for name, array in model.weights.items()}
-    arrays |= {
+    arrays = {
         f"screens/{name}": tile.astype(np.float32) for name, tile in model.screens.tiles.items()
     }
     arrays |= {f"signatures/{name}": s.astype(np.float16) for name, s in model.signatures.items()}
     metadata = {"methods": dict(model.methods), "screen_priors": dict(model.screens.priors)}
-    storage.save(path, kind=KIND, version=_VERSION, metadata=metadata, arrays=arrays)
+    networks = {"network": model.network}
+    frozen.save(path, networks, kind=KIND, version=_VERSION, metadata=metadata, arrays=arrays)
 
 
 def load(path: files.PathLike) -> Identifier:
     """Reads what `save` wrote, such as the model.npz of an identifier run."""
-    return storage.load_as(_build, path, kind=KIND, version=_VERSION)
+    return frozen.load(path, _build, kind=KIND, version=_VERSION, migrate=version_1.pattern_network)
 
 
-def _build(metadata: dict[str, Any], arrays: storage.Arrays) -> Identifier:
-    weights, tiles, signatures = (
+def _build(
+    networks: dict[str, Frozen], metadata: dict[str, Any], arrays: storage.Arrays
+) -> Identifier:
+    tiles, signatures = (
         {
             name.removeprefix(prefix): array.astype(np.float32)
             for name, array in arrays.items()
             if name.startswith(prefix)
         }
-        for prefix in ("weights/", "screens/", "signatures/")
+        for prefix in ("screens/", "signatures/")
     )
     priors = {name: float(prior) for name, prior in metadata["screen_priors"].items()}
-    model = Identifier(metadata["methods"], weights, ScreenSet(tiles, priors), signatures)
+    model = Identifier(
+        metadata["methods"], networks["network"], ScreenSet(tiles, priors), signatures
+    )
     storage.check_types(model.methods.values(), str)
-    width = len(weights["bias_0"])
-    storage.check_shapes(weights, pattern_network.weight_shapes(len(model.classes), width))
+    logits = pattern_network.logits(model.network, np.zeros((1, FEATURE_COUNT), np.float32))
+    storage.check_shapes({"network": logits[0, 0]}, {"network": (len(model.classes),)})
     storage.check_shapes(tiles, {name: np.atleast_2d(tiles[name]).shape[:2] for name in priors})
     squares = {name: (len(s), s.shape[-1], s.shape[-1]) for name, s in signatures.items()}
     storage.check_shapes(signatures, squares)

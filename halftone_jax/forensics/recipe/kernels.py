@@ -16,8 +16,9 @@ from halftone_jax.forensics.recipe.sampling import busiest_corners, page_and_gri
 from halftone_jax.forensics.weights import path_of
 from halftone_jax.methods.catalog import KERNELS
 from halftone_jax.methods.diffusion.kernel import Kernel
+from halftone_jax.methods.diffusion.tap_grid import ORIGIN, as_grid, shares_of, weights_of
 from halftone_jax.models import kernel_network
-from halftone_jax.models.kernel_network import ORIGIN
+from halftone_jax.models.frozen import Frozen
 
 _MOST_TILES = 12
 _UPRIGHT_ODDS = 30.0  # Over each other orientation.
@@ -87,9 +88,7 @@ class KernelEstimate:
         }
 
 
-def estimate_kernel(
-    halftone: ArrayLike, *, network: kernel_network.Weights | None = None
-) -> KernelEstimate:
+def estimate_kernel(halftone: ArrayLike, *, network: Frozen | None = None) -> KernelEstimate:
     """Recovers the kernel of an error diffusion, in the catalog or not. Not for use under `jit`.
 
     Args:
@@ -109,8 +108,8 @@ def estimate_kernel(
     best = int(log_odds.argmax())
     serpentine, view = divmod(best, len(ORIENTATIONS))
     return KernelEstimate(
-        weights=kernel_network.as_grid(taps[best]),
-        error=kernel_network.as_grid(np.exp(log_errors[best])),
+        weights=as_grid(taps[best]),
+        error=as_grid(np.exp(log_errors[best])),
         serpentine=bool(serpentine),
         orientation=ORIENTATIONS[view],
         confidence=float(np.exp(log_odds[best] - np.logaddexp.reduce([0, *log_odds]))),
@@ -130,24 +129,8 @@ def nearest_kernel(kernel: Kernel) -> tuple[str, float]:
     return name, float(np.abs(gaps[name]).max())
 
 
-def shares_of(kernel: Kernel) -> dict[tuple[int, int], float]:
-    """The share of the error for each (rows down, columns ahead)."""
-    factor = kernel.strength / kernel.divisor
-    return {(d, a): kernel.weights[d][kernel.origin + a] * factor for d, a in kernel.taps}
-
-
-def weights_of(kernel: Kernel) -> Float[np.ndarray, "4 7"]:
-    """A kernel laid out like `KernelEstimate.weights`."""
-    weights = np.zeros(kernel_network.GRID)
-    for (down, ahead), share in shares_of(kernel).items():
-        if down >= len(weights) or abs(ahead) > ORIGIN:
-            raise ValueError(f"the kernel {kernel.weights} reaches over {ORIGIN} pixels")
-        weights[down, ORIGIN + ahead] = share
-    return weights
-
-
 @functools.cache
-def shipped() -> kernel_network.Weights:
+def shipped() -> Frozen:
     """The network that comes with the package."""
     return kernel_network.load(path_of("kernel_network"))
 

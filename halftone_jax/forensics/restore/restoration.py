@@ -16,15 +16,16 @@ from halftone_jax.forensics.identify.grid import MIN_SIDE, Grid, find_grid
 from halftone_jax.forensics.identify.screen_matching import ScreenSet
 from halftone_jax.forensics.identify.verdicts import identify
 from halftone_jax.forensics.recipe.kernels import nearest_kernel
-from halftone_jax.forensics.restore.tiling import Plan, run_plan
+from halftone_jax.forensics.restore.experts import Plan, run_plan
 from halftone_jax.forensics.weights import path_of
 from halftone_jax.methods.catalog import METHODS, Spec, lookup
 from halftone_jax.methods.diffusion.kernel import Kernel
 from halftone_jax.methods.ordered import RimmedScreen, Screen
 from halftone_jax.models import restorer
-from halftone_jax.models.restorer import BLIND, Weights
+from halftone_jax.models.frozen import Frozen
+from halftone_jax.models.restorer import BLIND
 
-Experts = Mapping[str, Weights]
+Experts = Mapping[str, Frozen]
 
 _SAME_KERNEL = 0.07  # A kernel whose weights are this close to a named one's gets its expert.
 

@@ -1,4 +1,4 @@
-"""Gray pictures to halftone: photos as cameras and editors vary them, and drawn ones."""
+"""Square gray pictures that are no photos: ramps, flat tones, graphics and text."""
 
 import functools
 import string
@@ -8,41 +8,14 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from experiments.augmentation import zoomed
-from halftone_jax.features.orientations import ORIENTATIONS, orient
-
 Random = np.random.Generator
-_DRAWN_SHARE, _WHOLE_SHARE = 0.2, 0.6
 # Pillow's bitmap font, and some that come with Matplotlib.
 _FONTS = ("bitmap", "DejaVuSans", "DejaVuSansMono", "DejaVuSerif", "STIXGeneral", "cmr10", "cmss10")
 
 
-def picture_pool(random: Random, photos: np.ndarray, count: int) -> np.ndarray:
-    """Pictures [count, size, size] to draw from with `varied`."""
-
-    def picture() -> np.ndarray:
-        if random.random() < _DRAWN_SHARE:
-            draw = random.choice(
-                np.array([ramp, ramp, flat_tones, graphics, graphics, tinted_text])
-            )
-            return draw(random, photos.shape[-1])
-        photo = photos[random.integers(len(photos))]
-        return photo if random.random() < _WHOLE_SHARE else zoomed(random, photo, most=6)
-
-    return np.stack([picture() for _ in range(count)])
-
-
-def varied(random: Random, pool: np.ndarray, count: int) -> np.ndarray:
-    """Pictures from the pool, each in a random orientation and through a random tone curve."""
-    pictures = []
-    for picture in pool[random.integers(len(pool), size=count)]:
-        # Linear light is a power of about 2.2.
-        power = random.choice([1, 2.2, random.lognormal(0, 0.4)], p=[0.5, 0.2, 0.3])
-        contrast = random.lognormal(0, 0.4) if random.random() < 0.3 else 1
-        curve = (np.linspace(0, 1, 256) ** power - 0.5) * contrast + 0.5
-        toned = np.round(255 * curve.clip(0, 1)).astype(np.uint8).take(picture)
-        pictures.append(orient(toned, random.choice(ORIENTATIONS)))
-    return np.stack(pictures)
+def any_kind(random: Random, size: int) -> np.ndarray:
+    kinds = ramp, ramp, flat_tones, graphics, graphics, tinted_text
+    return kinds[random.integers(len(kinds))](random, size)
 
 
 def ramp(random: Random, size: int) -> np.ndarray:
@@ -97,14 +70,7 @@ def text(random: Random, size: int) -> np.ndarray:
     if points > 20 and random.random() < 0.3:
         canvas = canvas.filter(ImageFilter.MinFilter(3))
     if random.random() < 0.5:
-        matrix = (
-            random.uniform(0.8, 1.3),
-            random.choice([0, 0.2]),
-            0,
-            random.normal(0, 0.01),
-            1,
-            0,
-        )
+        matrix = random.uniform(0.8, 1.3), random.choice([0, 0.2]), 0, random.normal(0, 0.01), 1, 0
         canvas = canvas.transform(
             canvas.size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR, fillcolor=255
         )

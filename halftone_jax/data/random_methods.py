@@ -7,36 +7,40 @@ import jax
 import numpy as np
 from scipy import ndimage
 
-import halftone_jax as hj
-from experiments.identification.eight_bit import REACH, ROWS
+from halftone_jax.methods import screen_design
+from halftone_jax.methods.catalog import KERNELS
+from halftone_jax.methods.diffusion.tap_grid import GRID, ORIGIN, TAPS, as_grid, weights_of
+from halftone_jax.methods.dot_diffusion import DotDiffusion
 
 Random = np.random.Generator
+_DOWN, _AHEAD = np.indices(GRID).reshape(2, -1)[:, -TAPS:] - [[0], [ORIGIN]]
+REACHES = np.maximum(_DOWN, abs(_AHEAD))
+"""How far each tap lies from the current pixel. Jarvis's and Stucki's twelve reach 2."""
+
+_TEXTBOOK = [(weights_of(spec).ravel()[-TAPS:], spec.divisor) for spec in KERNELS.values()]
 
 
-def kernel(random: Random, known: np.ndarray, least_distance: float) -> np.ndarray:
-    """Shares that sum to 1, with one at least this far from its place in each of `known`."""
+def kernel(random: Random, reach: int) -> np.ndarray:
+    """The `tap_grid` of a dense, a sparse or a mistyped textbook kernel, of this reach at most."""
+    if (kind := random.random()) < 0.25:
+        return as_grid(_mistyped(random, reach))
+    taps = random.gamma(np.exp(random.uniform(np.log(0.6), np.log(3))), size=TAPS)
+    taps *= (reach >= REACHES) * np.hypot(_DOWN, _AHEAD) ** -random.uniform(0, 3 * (kind < 0.5))
+    if kind < 0.4:
+        taps[np.argsort(-taps * random.random(TAPS))[random.integers(2, 10) :]] = 0
+    return as_grid(taps / taps.sum() * (1 if random.random() < 0.8 else random.uniform(0.6, 1.05)))
+
+
+def other_kernel(random: Random, known: np.ndarray, least_distance: float) -> np.ndarray:
+    """A `kernel` that sums to 1, with a share this far from its place in each of `known`."""
     known = known / known.sum((1, 2), keepdims=True)
-    down, ahead = np.mgrid[:ROWS, -REACH : REACH + 1]
-    causal = (down > 0) | (ahead > 0)
     while True:
-        base = known[random.integers(len(known))]
-        reach = random.choice([1, 2, 3], p=[0.3, 0.6, 0.1])
-        near = causal & (down <= random.choice([1, reach, reach])) & (abs(ahead) <= reach)
-        match random.integers(5):
-            case 0:  # A typing mistake.
-                grid = base.copy()
-                grid[tuple(random.choice(np.argwhere(near | (base > 0))))] = random.uniform(0, 0.6)
-            case 1:  # A known kernel with other weights.
-                grid = base * random.lognormal(0, 0.7, base.shape)
-            case _:
-                falloff = np.hypot(down, ahead).clip(1) ** -random.uniform(0, 2)
-                weights = random.gamma(random.choice([0.5, 1, 3]), size=near.shape) * falloff
-                grid = weights * near * (random.random(near.shape) < random.choice([0.6, 1]))
-        if grid.any() and abs(grid / grid.sum() - known).max((1, 2)).min() >= least_distance:
+        grid = kernel(random, random.choice([1, 2, 3], p=[0.25, 0.65, 0.1]))
+        if abs(grid / grid.sum() - known).max((1, 2)).min() >= least_distance:
             return grid / grid.sum()
 
 
-def class_matrix(random: Random, known: Sequence[hj.DotDiffusion]) -> hj.DotDiffusion:
+def class_matrix(random: Random, known: Sequence[DotDiffusion]) -> DotDiffusion:
     """A known order partly shuffled, one grown from a few pixels as good ones are, or any order."""
     side = int(random.choice([4, 6, 8, 8, 8, 12, 16, 16, 16, 32]))
     field = random.random((side, side))
@@ -48,7 +52,7 @@ def class_matrix(random: Random, known: Sequence[hj.DotDiffusion]) -> hj.DotDiff
         field = ndimage.gaussian_filter(field, random.choice([0.01, 0.01, 0.7, 2]), mode="wrap")
         field = -_growth_order(field, int(random.integers(1, 1 + max(1, side // 2))))
     corner = random.choice([0.5, random.uniform(0.2, 1)])
-    return hj.DotDiffusion(_ranks(field), [[corner, 1, corner], [1, 0, 1], [corner, 1, corner]])
+    return DotDiffusion(_ranks(field), [[corner, 1, corner], [1, 0, 1], [corner, 1, corner]])
 
 
 def screen(random: Random) -> np.ndarray:
@@ -76,7 +80,29 @@ _DESIGNS = ("void_and_cluster", "void_and_cluster", "green_noise", "dbs_screen")
 @functools.cache
 def _designed(design: str, side: int, seed: int) -> np.ndarray:
     side = min(size for size in (8, 16, 48) if size >= min(side, 48))  # Each size compiles anew.
-    return np.asarray(getattr(hj.screen_design, design)(jax.random.key(seed + 1), (side, side)))
+    return np.asarray(getattr(screen_design, design)(jax.random.key(seed + 1), (side, side)))
+
+
+def _mistyped(random: Random, reach: int) -> np.ndarray:
+    fitting = [book for book in _TEXTBOOK if 0 <= reach - REACHES[book[0] > 0].max() <= (reach < 3)]
+    right, divisor = fitting[random.integers(len(fitting))]
+    taps, used = right.copy(), np.flatnonzero(right)
+    one, other = random.choice(used, 2, replace=False)
+    match random.integers(8):
+        case 0:
+            taps[[one, other]] = taps[[other, one]]
+        case 1:
+            taps[one] = max(taps[one] + random.choice([-2, -1, 1]) / divisor, 0)
+        case 2:
+            taps[used[random.integers(len(used) // 2 + 1, len(used)) :]] = 0
+        case 3:
+            taps *= random.lognormal(0, random.uniform(0.1, 0.8), TAPS)
+            taps *= right.sum() / taps.sum()
+        case 4:
+            taps *= random.uniform(0.7, 1)
+        case 5:
+            taps[random.choice(np.flatnonzero(reach >= REACHES))] = random.uniform(0, 0.6)
+    return taps / (taps.sum() if taps.sum() > 1.07 else 1)
 
 
 def _growth_order(cost: np.ndarray, seeds: int) -> np.ndarray:

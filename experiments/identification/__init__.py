@@ -1,1 +1,0 @@
-"""What the identifier is trained on and tried on."""
