@@ -1,9 +1,12 @@
 """The flags that choose photos and classes, and reading those photos with a progress bar."""
 
 import dataclasses
+import functools
+import hashlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,6 +14,7 @@ from experiments.runner import logs
 from experiments.runner.flagfiles import UsageError
 from experiments.settings import flag
 from halftone_jax.data import distortions, photos, splits
+from halftone_jax.data.photos import PhotoFile
 from halftone_jax.methods import catalog
 
 MIN_SCENES = 3
@@ -24,7 +28,8 @@ class PhotoSettings:
     photo_patterns: tuple[str, ...] = flag((), "Use only files whose name matches one, like a_*.")
     max_photos: int = flag(0, "Use at most this many, spread over the folder; 0: all.", minimum=0)
     size: int = flag(256, "Photos are resized and cropped to this side.", minimum=16, maximum=4096)
-    seed: int = flag(0, "Fixes the split and every random draw.", minimum=0, maximum=2**31 - 1)
+    seed: int = flag(0, "Fixes every random draw.", minimum=0, maximum=2**31 - 1)
+    split_seed: int | None = flag(None, "Fixes the split. By default, --seed does.", minimum=0)
     cpu_devices: int = flag(
         0,
         "Split the CPU into this many devices, at most one a core; 0 leaves it as JAX finds it.",
@@ -32,6 +37,20 @@ class PhotoSettings:
         maximum=1024,
         may_change=True,
     )
+
+    @property
+    def seed_for_split(self) -> int:
+        return self.seed if self.split_seed is None else self.split_seed
+
+    @functools.cached_property
+    def input_files(self) -> list[PhotoFile]:
+        """What the flags choose, not yet read."""
+        return photos.find_photos(self.photos, patterns=self.photo_patterns, limit=self.max_photos)
+
+    def input_checksums(self) -> dict[str, str]:
+        """By name. A run is resumed only on files that have the same ones."""
+        checksum = functools.cache(_checksum)
+        return {file.name: checksum(file.path) for file in self.input_files}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,9 +64,11 @@ class ClassSettings(PhotoSettings):
         "crop:64 or threshold. Join steps with +.",
     )
 
+    least_classes: ClassVar[int] = 2
+
     def __post_init__(self) -> None:
         distortions.parse(self.distortion)
-        if len(self.class_names) < 2:
+        if len(self.class_names) < self.least_classes:
             raise UsageError("--classes needs at least two different methods")
         for name in self.class_names:
             catalog.lookup(name)
@@ -79,7 +100,16 @@ class SplitSettings(ClassSettings):
 
     def split_scenes(self, scenes: np.ndarray) -> splits.Split:
         train, validation, test = self.split
-        return splits.split_by_scene(scenes, seed=self.seed, shares=(train, validation, test))
+        return splits.split_by_scene(
+            scenes, seed=self.seed_for_split, shares=(train, validation, test)
+        )
+
+
+def _checksum(path: Path) -> str:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return "unreadable"
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
 
 
 class PhotoReader:
@@ -87,9 +117,7 @@ class PhotoReader:
 
     def __init__(self, settings: PhotoSettings, *, min_scenes: int = MIN_SCENES) -> None:
         self.settings = settings
-        self.entries = photos.find_photos(
-            settings.photos, patterns=settings.photo_patterns, limit=settings.max_photos
-        )
+        self.entries = settings.input_files
         self.scenes: list[int] = []
         self.skipped: list[str] = []
         self._min_scenes = min_scenes

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 RESULTS_VERSION = 1
+RESULTS_FILE, REPORT_FILE, PREDICTIONS_FILE = "results.json", "report.md", "predictions.csv"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,7 +74,7 @@ def write_report(report: Report, results_path: Path, *, study: str, **context: A
         # The first draft is put in place last, and the results mark a finished run.
         text = json.dumps(results, indent=1, default=_plain)
         draft(results_path.name).write_bytes(f"{text}\n".encode())
-        draft("report.md").write_bytes("\n\n".join(parts).encode() + b"\n")
+        draft(REPORT_FILE).write_bytes("\n\n".join(parts).encode() + b"\n")
         for name, figure in report.figures.items():
             figure.savefig(draft(f"{name}.png"))
 

@@ -1,14 +1,15 @@
 """Settings are frozen dataclasses, and each of their fields is an absl flag.
 
-A field may be a bool, int, float, str, a `Path | None`, or a tuple of int, float or str, which is
-written with commas. Studies share flags by inheriting them, and check them in `__post_init__`.
+A field may be a bool, int, float, str, `int | None`, `Path | None`, or a tuple of int, float or
+str, which is written with commas. Studies share flags by inheriting them, and check them in
+`__post_init__`.
 """
 
 import dataclasses
 import difflib
 import math
 import typing
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,13 +29,15 @@ def flag(
     maximum: float = math.inf,
     choices: Sequence[str] = (),
     may_change: bool = False,
+    formerly: T | None = None,
 ) -> T:
     """Declares a field. The limits and choices hold for each element of a tuple.
 
     A tuple may be left empty only if its default is. A run can be resumed with another value of
-    a field only if it `may_change`.
+    a field only if it `may_change`. A run that was stored before the field existed resumes with
+    the value `formerly`, or else must be given the default.
     """
-    rules = _Rules(description, minimum, maximum, tuple(choices), may_change)
+    rules = _Rules(description, minimum, maximum, tuple(choices), may_change, formerly)
     return dataclasses.field(default=default, metadata={_Rules: rules})
 
 
@@ -45,6 +48,7 @@ class _Rules:
     maximum: float
     choices: tuple[str, ...]
     may_change: bool
+    formerly: object
 
 
 def define_flags(*classes: type) -> flags.FlagValues:
@@ -76,7 +80,9 @@ def parse_flags(values: flags.FlagValues, arguments: Sequence[Argument]) -> None
             near = difflib.get_close_matches(name.lower(), list(values), n=1)
             hint = f"did you mean --{near[0]}?" if near else "--help lists this study's flags"
             raise UsageError(f"{origin}unknown flag --{name}; {hint}")
-        if value is None and not values[name].boolean:
+        # A shell leaves `--photos=$UNSET` so. In a flagfile, it is how a run stores no path.
+        no_path = value == "" and not origin and values[name].flag_type() == "path"
+        if no_path or (value is None and not values[name].boolean):
             raise UsageError(f"{origin}--{name} needs a value, as in --{name}=VALUE")
         try:
             values[name].parse("true" if value is None else value)
@@ -90,7 +96,9 @@ def from_flags(cls: type[T], values: flags.FlagValues) -> T:
 
 
 def as_texts(settings: object) -> dict[str, str]:
-    """Each field as it would be typed."""
+    """Each field, or each entry of a mapping, as it would be typed."""
+    if isinstance(settings, Mapping):
+        return {name: _to_text(value) for name, value in settings.items()}
     return {field.name: _to_text(getattr(settings, field.name)) for field in _fields(settings)}
 
 
@@ -100,19 +108,29 @@ def fixed_texts(settings: object) -> dict[str, str]:
     return {name: text for name, text in as_texts(settings).items() if name not in free}
 
 
-def to_flagfile(study: str, settings: object) -> str:
-    """A flagfile that repeats a run."""
-    texts = {"study": study, **as_texts(settings)}
-    return "".join(f"{flagfiles.format_line(name, text)}\n" for name, text in texts.items())
+def former_values(settings: object, stored: Sequence[Argument]) -> dict[str, Any]:
+    """The values that a stored run keeps, of those fields that declare one `formerly`."""
+    texts = {name: value for name, value, _ in stored}
+    formerly = {field.name: field.metadata[_Rules].formerly for field in _fields(settings)}
+    return {
+        name: value
+        for name, value in formerly.items()
+        if value is not None and texts.get(name, _to_text(value)) == _to_text(value)
+    }
 
 
-def differences(study: str, settings: object, flagfile: Path) -> list[str]:
-    """How the settings depart from an earlier run's flagfile, in the fields that may not change."""
-    earlier = {name: value for name, value, _ in flagfiles.expand([f"--flagfile={flagfile}"])}
+def differences(
+    study: str, settings: object, stored: Sequence[Argument], *, ignore: Collection[str] = ()
+) -> list[str]:
+    """How the settings depart from a stored run's flags, in the fields that may not change."""
+    earlier: dict[str, str | None] = {f.name: _to_text(f.default) for f in _fields(settings)}
+    earlier |= {name: value for name, value, _ in stored}
+    if earlier.get("study", study) != study:
+        return [f"--study was {earlier['study']!r} and is now {study!r}"]
     return [
         f"--{name} was {earlier[name]!r} and is now {text!r}"
-        for name, text in {"study": study, **fixed_texts(settings)}.items()
-        if earlier.get(name, text) != text
+        for name, text in fixed_texts(settings).items()
+        if earlier[name] != text and name not in (*ignore, *former_values(settings, stored))
     ]
 
 
@@ -134,10 +152,16 @@ class _Parser(flags.ArgumentParser):
     def __init__(self, field: dataclasses.Field) -> None:
         self._field = field
 
+    def flag_type(self) -> str:
+        return "path" if self._field.type == Path | None else "string"
+
     def parse(self, argument: str) -> Any:
         annotation = self._field.type
         if annotation == Path | None:
+            flagfiles.check_local(argument)
             return Path(argument).expanduser().absolute() if argument else None
+        if annotation == int | None:
+            return self._parse_one(int, argument) if argument else None
         if typing.get_origin(annotation) is not tuple:
             return self._parse_one(annotation, argument)
         parts = [part.strip() for part in argument.split(",") if part.strip()]
@@ -148,6 +172,7 @@ class _Parser(flags.ArgumentParser):
     def _parse_one(self, kind: Any, text: str) -> Any:
         rules: _Rules = self._field.metadata[_Rules]
         if kind is str:
+            flagfiles.check_local(text)
             if rules.choices and text not in rules.choices:
                 raise ValueError(f"{text!r} is not one of {', '.join(rules.choices)}")
             return text

@@ -91,7 +91,7 @@ def test_a_restarted_ablation_keeps_its_finished_cells(tmp_path, monkeypatch):
     def fit_one_cell(*arguments, **options):
         if len(trained) == limit:
             raise KeyboardInterrupt
-        trained.append(options["name"])
+        trained.append(arguments[-1].name)
         return fit(*arguments, **options)
 
     monkeypatch.setattr(cnn_training, "fit", fit_one_cell)

@@ -4,19 +4,27 @@ import dataclasses
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
+import time
 import types
 from pathlib import Path
+from unittest import mock
 
+import jax
 import numpy as np
 import pytest
+from jax._src.clusters import ClusterEnv
 from scipy import stats
+from tensorboardX.proto.event_pb2 import Event
 
-from experiments import metrics, reports
-from experiments.runner import launch
+from experiments import datasets, hosts, metrics, reports
+from experiments.runner import launch, logs
 from experiments.runner.flagfiles import UsageError
 from experiments.settings import flag
+
+CONFIGS = Path(__file__).parents[1] / "experiments" / "configs"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +42,7 @@ def study(settings, folder):
         raise ValueError("unusable")
     resumed = folder.checkpoints.exists()
     folder.checkpoints.mkdir(exist_ok=True)
+    (folder.checkpoints / "state").write_text(str(settings.count))
     if settings.fail:
         raise KeyboardInterrupt
     return reports.Report(
@@ -137,6 +146,9 @@ def test_somebody_elses_folder_is_left_alone():
         launch.run(["--output_dir=."])
     with pytest.raises(UsageError, match="is a file"):
         launch.run(["--output_dir=report.md"])
+    Path("checkpoints").mkdir()
+    with pytest.raises(UsageError, match="checkpoints belongs to no run"):
+        launch.run(["--output_dir=.", "--overwrite"])
 
 
 def test_an_interrupted_run_resumes_only_with_its_own_flags():
@@ -172,23 +184,210 @@ def test_a_full_disk_during_the_report_keeps_the_earlier_run(monkeypatch):
     assert {path: path.read_bytes() for path in Path("out").glob("*.*")} == before
 
 
-def test_ctrl_c_puts_an_overwritten_run_back():
-    Path("out").mkdir()
-    before = {Path("out/flags.cfg"): b"--study=quality\n", Path("out/results.json"): b"{}"}
-    for path, content in before.items():
-        path.write_bytes(content)
-    code = """
+def contents(folder="out"):
+    paths = (path for path in Path(folder).rglob("*") if ".replacement" not in path.parts)
+    return {path: path.read_bytes() for path in paths if path.is_file()}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_killed_overwrite_leaves_the_earlier_run_whole(number):
+    launch.run(["--output_dir=out"])
+    before = contents()
+    code = f"""
 import runpy, signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
 import experiments.studies.forensics.quality as study
-study.run = lambda *_: signal.raise_signal(signal.SIGINT)
+def run(settings, folder):
+    folder.checkpoints.mkdir()
+    if {number == signal.SIGKILL}:
+        folder.model.write_text("half trained")
+    signal.raise_signal({number})
+study.run = run
 runpy.run_module("experiments.run", run_name="__main__")
 """
     words = [sys.executable, "-c", code, "--study=quality", "--output_dir=out", "--overwrite"]
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
     ended = subprocess.run(words, capture_output=True, env=environment)
-    assert (ended.returncode, ended.stderr) == (-signal.SIGINT, b"")
-    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+    assert (ended.returncode, ended.stderr) == (-number, b"")
+    assert contents() == before
+    assert Path("out/.replacement").exists() == (number == signal.SIGKILL)
+    assert not results("--output_dir=out", "--overwrite")["resumed"]
+    assert not Path("out/.replacement").exists() and not Path("out/model.npz").exists()
+
+
+def test_an_interrupted_overwrite_continues_when_it_is_repeated():
+    launch.run(["--output_dir=out"])
+    before = contents()
+    with pytest.raises(KeyboardInterrupt):
+        launch.run(["--output_dir=out", "--overwrite", "--count=2", "--fail"])
+    assert contents() == before
+    assert results("--output_dir=out", "--overwrite", "--count=2")["resumed"]
+    assert Path("out/checkpoints/state").read_text() == "2"
+
+
+@pytest.mark.parametrize("renames", range(4))
+def test_a_replacement_that_was_cut_short_is_completed(renames, monkeypatch):
+    launch.run(["--output_dir=out"])
+    replace, moved = Path.replace, []
+
+    def until_the_power_fails(source, target):
+        if ".replacement" not in Path(target).parts:
+            if len(moved) == renames:
+                raise KeyboardInterrupt
+            moved.append(target)
+        return replace(source, target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "replace", until_the_power_fails)
+        launch.run(["--output_dir=out", "--overwrite", "--count=2"])
+    assert not Path("out/results.json").exists()  # The mixture never passes for a finished run.
+    with pytest.raises(UsageError, match="earlier run's results"):
+        launch.run(["--output_dir=out"])
+    assert reports.read_results(Path("out/results.json"))["flags"]["count"] == "2"
+    assert Path("out/checkpoints/state").read_text() == "2"
+    assert "--count=2" in Path("out/flags.cfg").read_text()
+
+
+def test_an_overwrite_leaves_no_figure_of_the_earlier_run(monkeypatch):
+    drawn = types.SimpleNamespace(savefig=lambda path: path.write_text("plot"))
+    with monkeypatch.context() as patch:
+        report = reports.Report({}, figures={"mistakes": drawn})
+        patch.setattr(sys.modules["experiments.studies.zeng.srkda"], "run", lambda *_: report)
+        launch.run(["--output_dir=out"])
+    Path("out/mine.png").touch()
+    launch.run(["--output_dir=out", "--overwrite"])
+    assert [path.name for path in Path("out").glob("*.png")] == ["mine.png"]
+
+
+@pytest.fixture
+def photo_study(monkeypatch):
+    @dataclasses.dataclass(frozen=True)
+    class PhotoStudy(Settings, datasets.PhotoSettings):
+        novelty: bool = flag(True, "", formerly=False)
+
+    monkeypatch.setattr(sys.modules["experiments.studies.zeng.srkda"], "Settings", PhotoStudy)
+    Path("photos").mkdir()
+    for name in "abc":
+        Path(f"photos/{name}.png").write_text(name)
+    return ["--photos=photos", "--output_dir=out"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda: Path("photos/b.png").write_text("other"), "b.png has changed"),
+        (lambda: Path("photos/b.png").unlink(), "b.png is gone"),
+        (lambda: Path("photos/d.png").write_text("d"), "d.png is new"),
+    ],
+)
+def test_no_study_resumes_on_other_photos(photo_study, change, message):
+    launch.run(photo_study)
+    Path("photos/a.png").write_text("a")  # A new date is no change.
+    assert results(*photo_study, "--resume")["resumed"]
+    before = contents()
+    change()
+    with pytest.raises(UsageError, match=message):
+        launch.run([*photo_study, "--resume"])
+    assert contents() == before
+
+
+def test_a_run_of_the_first_release_resumes_as_it_began(photo_study):
+    Path("out/checkpoints").mkdir(parents=True)
+    Path("out/flags.cfg").write_text(f"--study=srkda\n--photos={Path.cwd()}/photos\n--place=\n")
+    with pytest.raises(UsageError, match="--split_seed was '' and is now '4'"):
+        launch.run([*photo_study, "--split_seed=4"])
+    for _ in range(2):
+        resumed = results(*photo_study, "--resume")
+        assert resumed["resumed"] and resumed["flags"]["novelty"] == "false"
+    Path("out/inputs.json").unlink()
+    photos = {"count": 3, "skipped": ["d.png"]}
+    Path("out/results.json").write_text(json.dumps({**resumed, "photos": photos}))
+    with pytest.raises(UsageError, match="it had 4 photos, and now there are 3"):
+        launch.run([*photo_study, "--resume"])
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("--place=", "--place needs a value"),
+        ("--output_dir=", "--output_dir needs a value"),
+        ("--output_dir=gs://bucket/run", "not a local path"),
+        ("--place=s3://bucket/photos", "not a local path"),
+        ("--flagfile=gs://bucket/my.cfg", "not a local path"),
+    ],
+)
+def test_a_path_must_be_given_and_local(word, message):
+    with pytest.raises(UsageError, match=message):
+        launch.run([word])
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("variables", "devices"),
+    [
+        ({"SLURM_STEP_NUM_NODES": "2"}, None),
+        ({"SLURM_STEP_NUM_NODES": "1"}, [1]),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "1"}, None),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "2"}, [1]),
+    ],
+)
+def test_auto_listens_on_one_address_and_leaves_no_gpu_idle(variables, devices, monkeypatch):
+    """Nothing is detected and nothing listens: both calls are mocks with JAX's signatures."""
+    detect = mock.create_autospec(ClusterEnv.auto_detect_unset_distributed_params)
+    detect.return_value = "127.0.0.1:9", 2, 1, [1]
+    monkeypatch.setattr(ClusterEnv, "auto_detect_unset_distributed_params", detect)
+    initialize = mock.create_autospec(jax.distributed.initialize)
+    monkeypatch.setattr(jax.distributed, "initialize", initialize)
+    with mock.patch.dict(os.environ, variables):
+        hosts.connect("auto", num_processes=1, process_id=0)
+    initialize.assert_called_once_with(
+        *("127.0.0.1:9", 2, 1),
+        local_device_ids=devices,
+        coordinator_bind_address="127.0.0.1:9",
+        cluster_detection_method="deactivate",
+    )
+    detect.return_value = None, None, None, None
+    with pytest.raises(ValueError, match="found no cluster"):
+        hosts.connect("auto", num_processes=1, process_id=0)
+
+
+def test_kill_ends_a_run_with_a_coordinator():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    code = f"""
+import os, signal, time
+from experiments import hosts
+hosts.connect("{address}", num_processes=1, process_id=0)
+os.kill(os.getpid(), signal.SIGTERM)
+time.sleep(2)
+"""
+    ended = subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[1])
+    assert ended.returncode == -signal.SIGTERM
+
+
+def test_curves_reach_tensorboard_while_training_goes_on():
+    def scalars():
+        [path] = Path("events").iterdir()
+        data, found = path.read_bytes(), []
+        while data:  # Each record is a length, a checksum, an event and another checksum.
+            length = int.from_bytes(data[:8], "little")
+            event = Event.FromString(data[12 : 12 + length])
+            found += [(event.step, value.tag, value.simple_value) for value in event.summary.value]
+            data = data[16 + length :]
+        return found
+
+    def training():
+        yield {"step": 5, "loss": 0.5}
+        for _ in range(600):
+            if scalars():
+                break
+            time.sleep(0.05)
+        yield {"step": 10, "loss": 0.25 * len(scalars())}
+
+    logs.follow([{"step": 5, "loss": 9}], Path("events"), steps=10)  # An earlier attempt.
+    assert len(logs.follow(training(), Path("events"), steps=10)) == 2
+    assert scalars() == [(5, "loss", 0.5), (10, "loss", 0.25)]
 
 
 def test_users_text_stays_text(capsys):

@@ -43,6 +43,7 @@ def test_srkda_reports_and_saves_a_model_that_works_on_other_sizes(run_tiny, tmp
         "results.json",
         "report.md",
         "flags.cfg",
+        "inputs.json",
         "model.npz",
         "confusion_matrix.png",
     }

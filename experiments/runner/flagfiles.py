@@ -1,7 +1,7 @@
 """Command lines and flagfiles, read strictly: whatever is not a flag is named and refused."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,8 +34,39 @@ def expand(words: Sequence[str]) -> list[Argument]:
     return arguments
 
 
-def format_line(name: str, value: str) -> str:
-    """A flagfile's line that reads back as this value."""
+def sweep_axes(arguments: Sequence[Argument]) -> dict[str, list[str]]:
+    """The values of each flag that --sweep or --seeds varies, with the seeds last."""
+    axes: dict[str, list[str]] = {}
+    for name, value, origin in arguments:
+        if name == "sweep" and not value:
+            axes = {flag: values for flag, values in axes.items() if flag == "seed"}
+        elif name == "seeds" and not value:
+            axes.pop("seed", None)
+        elif name in ("sweep", "seeds"):
+            text = f"seed:{value}" if name == "seeds" else str(value)
+            flag, colon, listed = text.partition(":")
+            if not colon or not listed.strip():
+                raise UsageError(f"{origin}write --sweep=NAME:A,B, such as --sweep=layers:2,3")
+            values = listed.removesuffix(";").split(";" if ";" in listed else ",")
+            flag = flag.strip().removeprefix("--").replace("-", "_")
+            axes[flag] = list(dict.fromkeys(part.strip() for part in values))
+    return dict(sorted(axes.items(), key=lambda axis: (axis[0] == "seed", axis[0])))
+
+
+def to_text(texts: Mapping[str, str], axes: Mapping[str, Sequence[str]]) -> str:
+    """A flagfile that reads back as these values and this sweep."""
+    lines = [_line(name, text) for name, text in texts.items() if name not in axes]
+    lines += [_line("sweep", f"{name}:{';'.join(values)};") for name, values in axes.items()]
+    return "\n".join(lines) + "\n"
+
+
+def check_local(path: str) -> None:
+    """Refuses a URL, which `Path` would silently turn into the name of a local folder."""
+    if re.match(r"[a-z][a-z0-9+.-]+://", path, re.IGNORECASE):
+        raise UsageError(f"{path} is not a local path; copy the files, or mount their bucket")
+
+
+def _line(name: str, value: str) -> str:
     unsafe = value != value.strip() or _MORE_ON_THE_LINE.search(value) or _QUOTED.fullmatch(value)
     return f'--{name}="{value}"' if unsafe else f"--{name}={value}"
 
@@ -52,6 +83,7 @@ def _with_included(argument: Argument, including: tuple[Path, ...]) -> Iterator[
         return
     if not argument.value:
         raise UsageError(f"{argument.origin}--flagfile needs a path")
+    check_local(argument.value)
     path = Path(argument.value).expanduser()
     if path.resolve() in including:
         raise UsageError(f"{argument.origin}{path} includes itself")

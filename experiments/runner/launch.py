@@ -9,17 +9,19 @@ import importlib
 import io
 import logging
 import os
-import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 
 from experiments import hosts, reports, settings, studies
+from experiments.reports import Report
 from experiments.runner import flagfiles, logs, run_folder
 from experiments.runner.flagfiles import UsageError
+from experiments.runner.run_folder import Job, RunFolder
 from experiments.settings import flag
 from halftone_jax.cli import process
 from halftone_jax.core.files import printable
@@ -86,31 +88,32 @@ def run(words: Sequence[str]) -> Path | None:
     )
     study_settings = settings.from_flags(study.Settings, values)
     names = (Path(value or "").stem for name, value, _ in arguments if name == "flagfile")
-    folder = run_folder.open_run(
-        launch.output_dir,
-        name=next(names, launch.study),
-        study=launch.study,
-        study_settings=study_settings,
-        overwrite=launch.overwrite,
-        resume=launch.resume,
-    )
-    if folder.checkpoints.exists():
-        logs.info(f"continuing from {folder.checkpoints}")
-    start = time.perf_counter()
-    with folder.undoing_a_false_start():
-        report = study.run(study_settings, folder)
+    path = launch.output_dir or run_folder.new_folder(next(names, launch.study))
+    job = Job(launch.study, study_settings)
+    report = _run_job(job, study.run, path, overwrite=launch.overwrite, resume=launch.resume)
+    if hosts.is_first():
+        print(f"\n{report}\n\nWritten to {printable(str(path))}")
+    return path
+
+
+def _run_job(
+    job: Job, work: Callable[[Any, RunFolder], Report], path: Path, *, overwrite: bool, resume: bool
+) -> Report:
+    with run_folder.open_run(path, job, overwrite=overwrite, resume=resume) as (folder, flags):
+        if folder.has_saved_work():
+            logs.info(f"continuing from {folder.path}")
+        start = time.perf_counter()
+        report = work(flags, folder)
         if hosts.is_first():
             reports.write_report(
                 report,
                 folder.results,
-                study=launch.study,
-                flags=settings.as_texts(study_settings),
+                study=job.study,
+                flags=settings.as_texts(flags),
                 seconds=time.perf_counter() - start,
                 jax={"version": jax.__version__, "devices": [d.device_kind for d in jax.devices()]},
             )
-    if hosts.is_first():
-        print(f"\n{report}\n\nWritten to {printable(str(folder.path))}")
-    return folder.path
+    return report
 
 
 def silence_libraries() -> None:
@@ -133,7 +136,7 @@ def main() -> None:
         run(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:
-        process.die_of(signal.SIGPIPE)
+        process.die_of_closed_pipe()
     except (ValueError, OSError) as error:
         if _is_debugging():
             raise

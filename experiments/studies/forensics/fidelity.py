@@ -18,6 +18,8 @@ from halftone_jax.methods.halftoning import halftone
 class FidelitySettings(ClassSettings):
     """Which methods to compare."""
 
+    least_classes = 1
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.distortion:

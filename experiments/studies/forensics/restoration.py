@@ -34,7 +34,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     by_method = {
         name: _compare(dots, photos.pixels, name, experts)
         for name, dots in settings.by_method(photos)
-        if name != "threshold"
+        if name != "threshold" or len(settings.class_names) == 1
     }
 
     families: dict[str, list[dict[str, float]]] = {}

@@ -68,17 +68,22 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     cnn_training.check_devices(settings)
     groups, reader = settings.groups(), PhotoReader(settings)
     photos = reader.read_all()
-    fingerprint = patch_sets.fingerprint(photos)
     cells = {_name(cell): cell for group in groups.values() for cell in group.values()}
     paths = {name: folder.checkpoints / f"{name}.npz" for name in cells}
-    done = {name: _load(path, fingerprint) for name, path in paths.items() if path.exists()}
+    done = {
+        name: storage.load(path, kind=_KIND, version=_VERSION).metadata
+        for name, path in paths.items()
+        if path.exists()
+    }
 
     if pending := {name: cell for name, cell in cells.items() if name not in done}:
         rules = list(dict.fromkeys(cell.patch_rule for cell in pending.values()))
         by_rule, _ = patch_sets.cut(photos, settings, rules)
         for name, cell in pending.items():
             unfinished = folder.checkpoints / name
-            done[name] = _train(cell, by_rule[cell.patch_rule], unfinished, fingerprint)
+            done[name] = _train(
+                cell, by_rule[cell.patch_rule], unfinished, folder.tensorboard / name
+            )
             if hosts.is_first():
                 storage.save(
                     paths[name], kind=_KIND, version=_VERSION, metadata=done[name], arrays={}
@@ -105,11 +110,9 @@ def run(settings: Settings, folder: RunFolder) -> Report:
 
 
 def _train(
-    cell: CnnSettings, sets: patch_sets.PatchSets, checkpoints: Path, fingerprint: str
+    cell: CnnSettings, sets: patch_sets.PatchSets, checkpoints: Path, events: Path
 ) -> dict[str, Any]:
-    model, curves = cnn_training.fit(
-        cell, sets, checkpoints, fingerprint=fingerprint, name=_name(cell)
-    )
+    model, curves = cnn_training.fit(cell, sets, checkpoints, events)
     score = cnn_training.score(model, sets.test)
     return {
         "by_vote": dataclasses.asdict(score.by_vote),
@@ -118,15 +121,7 @@ def _train(
         "weights": sum(weight.size for _, weight in nnx.to_flat_state(nnx.state(model))),
         "steps": curves[-1]["step"],
         "curves": curves,
-        "photos": fingerprint,
     }
-
-
-def _load(path: Path, fingerprint: str) -> dict[str, Any]:
-    outcome = storage.load(path, kind=_KIND, version=_VERSION).metadata
-    if outcome["photos"] != fingerprint:
-        raise UsageError(f"{path} was measured on other photos; choose another --output_dir")
-    return outcome
 
 
 def _name(cell: CnnSettings) -> str:

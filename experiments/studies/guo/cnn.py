@@ -54,13 +54,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     sets = by_rule[rule]
 
     start = time.perf_counter()
-    model, curves = cnn_training.fit(
-        settings,
-        sets,
-        folder.checkpoints,
-        fingerprint=patch_sets.fingerprint(photos),
-        name="training",
-    )
+    model, curves = cnn_training.fit(settings, sets, folder.checkpoints, folder.tensorboard / "cnn")
     fit_seconds = time.perf_counter() - start
     classifier = PatchClassifier(
         classes, model, rule, settings.patch_threshold, settings.patch_floor

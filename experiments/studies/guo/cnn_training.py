@@ -44,9 +44,9 @@ def check_devices(flags: CnnSettings) -> None:
 
 
 def fit(
-    flags: CnnSettings, sets: PatchSets, folder: Path, *, fingerprint: str, name: str
+    flags: CnnSettings, sets: PatchSets, checkpoints: Path, events: Path
 ) -> tuple[cnn.CNN, list[training.Report]]:
-    """Trains from the checkpoint in `folder`, if there is one. Returns the learning curves too."""
+    """Trains from the checkpoint, if there is one. Returns the learning curves too."""
     model, examples = flags.new_model(), (sets.train.pixels, sets.train.patch_labels)
     steps = max(round(flags.epochs * (len(sets.train.pixels) // flags.batch_size)), 1)
     sample = patch_sets.thin(sets.validation, _CURVE_PATCHES_PER_CLASS, seed=flags.seed)
@@ -59,24 +59,18 @@ def fit(
             "validation_accuracy": float(np.mean(probabilities.argmax(1) == labels)),
         }
 
-    reports = []
-    with logs.progress(None, name, total=steps, unit="step") as bar:
-        for report in training.train(
-            model,
-            flags.optimizer(model, steps),
-            cnn.cross_entropy,
-            training.shuffled_batches(examples, size=flags.batch_size, seed=flags.seed),
-            steps=steps,
-            report_every=flags.report_every,
-            evaluate=validate,
-            checkpoints=Checkpoints(folder, settings.fixed_texts(flags) | {"photos": fingerprint}),
-            steps_per_call=_STEPS_PER_CALL if model.uses_winograd else 1,
-        ):
-            reports.append(report)
-            loss, rate = report["loss"], report["validation_accuracy"]
-            bar.set_postfix_str(f"loss {loss:.3f}, validation patches {rate:.1%}", refresh=False)
-            bar.update(report["step"] - bar.n)
-    return model, reports
+    reports = training.train(
+        model,
+        flags.optimizer(model, steps),
+        cnn.cross_entropy,
+        training.shuffled_batches(examples, size=flags.batch_size, seed=flags.seed),
+        steps=steps,
+        report_every=flags.report_every,
+        evaluate=validate,
+        checkpoints=Checkpoints(checkpoints, settings.fixed_texts(flags)),
+        steps_per_call=_STEPS_PER_CALL if model.uses_winograd else 1,
+    )
+    return model, logs.follow(reports, events, steps=steps)
 
 
 def score(model: cnn.CNN, part: PatchSet) -> PatchScores:

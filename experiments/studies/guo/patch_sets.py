@@ -1,7 +1,6 @@
 """Photos to labelled effective patches, for training, validation and test."""
 
 import dataclasses
-import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -110,11 +109,6 @@ def cut(
         {rule: PatchSets(*(by_rule[rule] for by_rule, _ in parts)) for rule in rules},
         [features for _, features in parts if features is not None],
     )
-
-
-def fingerprint(photos: Photos) -> str:
-    """Stored with a checkpoint, so that it is refused if the photos have changed."""
-    return hashlib.sha256(photos.pixels.data).hexdigest()[:16]
 
 
 def _cut_part(

@@ -132,7 +132,7 @@ class SizeSeries:
     def __init__(self, settings: SeriesSettings, reader: PhotoReader, data: Samples) -> None:
         self.settings, self._reader = settings, reader
         self._labels, self._scenes = data.labels, data.scenes
-        order = splits.shuffle_by_scene(data.scenes, seed=settings.seed)
+        order = splits.shuffle_by_scene(data.scenes, seed=settings.seed_for_split)
         if len(order) > settings.samples:
             order = self._cut(order, settings.samples, least_scenes=3)[0]
         self._count = len(order)
