@@ -13,7 +13,7 @@ import numpy as np
 from experiments.runner import logs
 from experiments.runner.flagfiles import UsageError
 from experiments.settings import flag
-from halftone_jax.data import distortions, photos, splits
+from halftone_jax.data import distortions, near_copies, photos, splits
 from halftone_jax.data.photos import PhotoFile
 from halftone_jax.methods import catalog
 
@@ -30,6 +30,9 @@ class PhotoSettings:
     size: int = flag(256, "Photos are resized and cropped to this side.", minimum=16, maximum=4096)
     seed: int = flag(0, "Fixes every random draw.", minimum=0, maximum=2**31 - 1)
     split_seed: int | None = flag(None, "Fixes the split. By default, --seed does.", minimum=0)
+    group_near_copies: bool = flag(
+        True, "Photos that are nearly the same stay on one side of a split.", formerly=False
+    )
     cpu_devices: int = flag(
         0,
         "Split the CPU into this many devices, at most one a core; 0 leaves it as JAX finds it.",
@@ -115,28 +118,39 @@ def _checksum(path: Path) -> str:
 class PhotoReader:
     """Reads the photos that the settings choose, and keeps what a report should say of them."""
 
-    def __init__(self, settings: PhotoSettings, *, min_scenes: int = MIN_SCENES) -> None:
-        self.settings = settings
+    def __init__(
+        self, settings: PhotoSettings, *, min_scenes: int = MIN_SCENES, colour: bool = False
+    ) -> None:
+        self.settings, self._colour = settings, colour
         self.entries = settings.input_files
         self.scenes: list[int] = []
         self.skipped: list[str] = []
-        self._min_scenes = min_scenes
+        self._min_scenes, self._near_copies = min_scenes, 0
         self._require_enough([entry.scene for entry in self.entries], "found")
 
     def batches(self, batch_size: int, description: str = "photos") -> Iterator[photos.Photos]:
-        """Streams the photos. The last batch may be short."""
-        self.scenes, self.skipped = [], []
+        """Streams the photos. The last batch may be short. Only then is `scenes` final."""
+        self.scenes, self.skipped, thumbnails = [], [], []
+        grouping = self.settings.group_near_copies and self.settings.photos
         with logs.progress(self.entries, description, unit="photo") as entries:
             for batch in photos.stream_photos(
-                entries, size=self.settings.size, batch_size=batch_size, on_skip=self._skip
+                entries,
+                size=self.settings.size,
+                batch_size=batch_size,
+                on_skip=self._skip,
+                colour=self._colour,
             ):
                 self.scenes.extend(batch.scenes.tolist())
+                thumbnails += [near_copies.thumbnails(batch.pixels)] if grouping else []
                 yield batch
+        if thumbnails:
+            merged = near_copies.merge_scenes(np.array(self.scenes), np.concatenate(thumbnails))
+            self.scenes, self._near_copies = merged.tolist(), int(np.sum(merged != self.scenes))
         self._require_enough(self.scenes, "could be used")
 
     def read_all(self) -> photos.Photos:
         """All the photos in memory, at size x size bytes each."""
-        return photos.join_photos(self.batches(256))
+        return photos.join_photos(self.batches(256))._replace(scenes=np.array(self.scenes))
 
     def summary(self) -> dict[str, Any]:
         """For results.json, once the photos have been read."""
@@ -165,4 +179,6 @@ class PhotoReader:
                 f"too few photos: {count} {verb} in {self.settings.photos or 'scikit-image'}"
                 f"{f' matching {patterns}' if patterns else ''}, and at least {self._min_scenes} "
                 "are needed"
+                + ". For files that are halftones already, pass --halftones"
+                * any(reason.endswith(photos.ALREADY_HALFTONED) for reason in self.skipped)
             )

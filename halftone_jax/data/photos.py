@@ -1,5 +1,6 @@
-"""Square gray photos, streamed from a folder or cut from those that ship in scikit-image."""
+"""Square photos, streamed from a folder or cut from those that ship in scikit-image."""
 
+import contextlib
 import dataclasses
 import fnmatch
 import hashlib
@@ -34,6 +35,10 @@ EMBEDDED_SCENES = (
 """The photographs in scikit-image's wheel that are CC0 or in the public domain."""
 
 CROPS_PER_SCENE = 24
+ALREADY_HALFTONED = "a halftone already, not a photo"
+
+_MOST_GRAYS = 16
+_LEAST_EDGES, _LEAST_BLURRED_EDGES = 0.05, 0.12  # Shares of neighbouring pixels that differ.
 
 
 class Photos(NamedTuple):
@@ -41,7 +46,7 @@ class Photos(NamedTuple):
 
     names: tuple[str, ...]
     scenes: Int[np.ndarray, " n"]
-    pixels: UInt8[np.ndarray, "n size size"]
+    pixels: UInt8[np.ndarray, "n *channels size size"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,14 +92,19 @@ def find_photos(
             for scene, path in enumerate(images.find_images(folder))
         ]
     if patterns:
-        entries = [entry for entry in entries if _matches(entry, patterns)]
+        entries = [entry for entry in entries if matches(entry.name, patterns)]
     if limit and limit < len(entries):
         entries = [entries[index * len(entries) // limit] for index in range(limit)]
     return entries
 
 
 def stream_photos(
-    entries: Iterable[PhotoFile], *, size: int, batch_size: int, on_skip: Callable[[str], None]
+    entries: Iterable[PhotoFile],
+    *,
+    size: int,
+    batch_size: int,
+    on_skip: Callable[[str], None],
+    colour: bool = False,
 ) -> Iterator[Photos]:
     """Reads photos as they are needed, each resized to size x size. The last batch may be short.
 
@@ -102,10 +112,11 @@ def stream_photos(
         entries: From `find_photos`.
         size: The side in pixels.
         batch_size: The photos in a batch.
-        on_skip: Gets one line, with the name and the cause, for each unreadable file, and for each
-            copy of an earlier photo, which could otherwise land on both sides of a split.
+        on_skip: Gets one line, with the name and the cause, for each file that is unreadable or a
+            halftone, and for each exact copy of an earlier photo.
+        colour: Whether each photo is RGB [3, size, size], even from a gray file.
     """
-    squares = _read_squares(entries, size, on_skip)
+    squares = _read_squares(entries, size, on_skip, colour)
     while batch := list(itertools.islice(squares, batch_size)):
         yield Photos(
             tuple(entry.name for entry, _ in batch),
@@ -129,38 +140,58 @@ def pad_photos(photos: Photos, count: int) -> Photos:
     return Photos(names, photos.scenes[rows], photos.pixels[rows])
 
 
-def _matches(entry: PhotoFile, patterns: Sequence[str]) -> bool:
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    """Whether a relative path, or its file's name, fits any of the patterns, in any case."""
+    file = name.rpartition("/")[2]
     return any(
-        fnmatch.fnmatchcase(name.lower(), pattern.lower())
-        for name in (entry.name, entry.path.name)
+        fnmatch.fnmatchcase(text.lower(), pattern.lower())
+        for text in (name, file, file.rpartition("#")[0])
         for pattern in patterns
     )
 
 
+def is_halftone(gray: UInt8[np.ndarray, "h w"]) -> bool:
+    """Whether a picture is black and white, or dots of a few grays, or dots blurred by JPEG."""
+    rows = gray[:: len(gray) // 48 + 1]
+    counts = np.bincount(rows.ravel(), minlength=256)
+    grays, steps = np.flatnonzero(counts), abs(np.diff(rows.astype(np.int16)))
+    if len(grays) <= _MOST_GRAYS:
+        return grays.tolist() == [0, 255] or np.count_nonzero(steps) > _LEAST_EDGES * rows.size
+    midtones = counts[48:208].sum() / rows.size
+    return midtones < 0.15 and np.count_nonzero(steps > 127) > _LEAST_BLURRED_EDGES * rows.size
+
+
 def _read_squares(
-    entries: Iterable[PhotoFile], size: int, on_skip: Callable[[str], None]
+    entries: Iterable[PhotoFile], size: int, on_skip: Callable[[str], None], colour: bool
 ) -> Iterator[tuple[PhotoFile, np.ndarray]]:
     first_with: dict[bytes, PhotoFile] = {}
     for path, crops in itertools.groupby(entries, key=lambda entry: entry.path):
         try:
-            gray = to_bytes(images.read_gray(path))
+            with contextlib.closing(images.read_pages(path, colour=colour)) as pages:
+                pixels = to_bytes(next(pages).pixels)
         except images.ImageError as error:
             on_skip(str(error))
             continue
+        planes = pixels.reshape(-1, *pixels.shape[-2:])
+        if all(map(is_halftone, planes)):
+            on_skip(f"{path}: {ALREADY_HALFTONED}")
+            continue
         for entry in crops:
-            square = _square(gray, entry, size)
+            square = _square(planes, entry, size)
             first = first_with.setdefault(hashlib.sha256(square.data).digest(), entry)
             if first.scene == entry.scene:
-                yield entry, square
+                yield entry, np.broadcast_to(square, (3, size, size)) if colour else square[0]
             else:
                 on_skip(f"{path}: the same picture as {first.name}")
 
 
-def _square(gray: np.ndarray, entry: PhotoFile, size: int) -> np.ndarray:
+def _square(planes: np.ndarray, entry: PhotoFile, size: int) -> np.ndarray:
     if entry.crop is None:
-        return np.ascontiguousarray(gray) if gray.shape == (size, size) else _window(gray, size)
+        fits = planes.shape[1:] == (size, size)
+        return np.array([plane if fits else _window(plane, size) for plane in planes], order="C")
     random = np.random.default_rng([entry.scene, entry.crop])
-    crop = _window(gray, size, *random.uniform([0.4, 0, 0], 1)) / 255
+    place = random.uniform([0.4, 0, 0], 1)
+    crop = np.stack([_window(plane, size, *place) for plane in planes]) / 255
     # A dozen scenes, one of them a night sky, would not cover the tones. So vary the exposure.
     power = np.log(random.uniform(0.15, 0.85)) / np.log(np.clip(crop.mean(), 0.02, 0.98))
     return to_bytes(crop**power)
