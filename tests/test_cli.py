@@ -1,4 +1,5 @@
 import dataclasses
+import io
 import os
 import re
 import shlex
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from pathlib import Path
 
 import jax
@@ -168,6 +170,48 @@ def test_numbered_pages_replace_no_other_output(command):
 
 
 @pytest.mark.parametrize(
+    ("line", "original"),
+    [("a a/best", "a/best/x.png"), ("a .", "x.png"), ("a/x.tif a", "a/x.png")],
+)
+def test_a_file_that_may_be_an_original_is_replaced_only_on_request(command, line, original):
+    save("a/x.tif")
+    save(original, ~GRAY)
+    status, [error] = command(f"dither {line}")
+    assert status == 1 and f" {original}: " in error and "may be an original" in error
+    np.testing.assert_array_equal(load(original), ~GRAY)
+    assert command(f"dither {line} --overwrite") == (0, [])
+    np.testing.assert_array_equal(load(original), halftone(GRAY, "floyd_steinberg"))
+    assert command(f"dither {line} --method=bayer_8")[0] == 1
+
+
+def test_nooverwrite_tells_numbered_pages_from_files_with_such_names(command):
+    save("in/scan-001.png")
+    assert command("dither in out") == (0, [])
+    save("in/scan.png")
+    save("in/book.tif", GRAY, GRAY)
+    assert command("dither in out --nooverwrite") == (0, [])
+    assert tree("out") == ["book-001.png", "book-002.png", "scan-001.png", "scan.png"]
+    Path("out/book-002.png").write_text("mine")
+    os.remove("out/scan.png")
+    os.remove("in/scan-001.png")
+    assert command("dither in out --nooverwrite") == (0, [])
+    assert Path("out/book-002.png").read_text() == "mine" and "scan.png" in tree("out")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "stale"), [(3, 2, "a-003.png"), (2, 1, "a-001.png"), (1, 2, "a.png")]
+)
+def test_a_rerun_stops_at_a_page_that_it_would_leave_stale(command, before, after, stale):
+    save("a.tif", *[GRAY] * before)
+    assert command("dither a.tif out/") == command("dither a.tif out/") == (0, [])
+    earlier = {name: Path("out", name).read_bytes() for name in tree("out")}
+    save("a.tif", *[~GRAY] * after)
+    status, [error] = command("dither a.tif out/")
+    assert status == 1 and error.startswith(f"halftone-jax: out/{stale}: ")
+    assert {name: Path("out", name).read_bytes() for name in tree("out")} == earlier
+
+
+@pytest.mark.parametrize(
     ("line", "message"),
     [
         ("diter", "Did you mean dither"),
@@ -318,10 +362,35 @@ def test_the_cache_is_private_and_mends_itself_and_libraries_stay_quiet():
     assert entry.stat().st_size > 50
 
 
-def test_a_closed_pipe_ends_quietly():
+def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
+    folder = tmp_path / "halftone-jax"
+    folder.mkdir(0o700)
+    for name, (read, written) in {"old": (2, 2), "read": (9, 1), "new": (5, 5)}.items():
+        (folder / f"{name}-cache").write_bytes(bytes(40))
+        os.utime(folder / f"{name}-cache", (read, written))
+    monkeypatch.setattr(os, "environ", {"XDG_CACHE_HOME": str(tmp_path)})
+    monkeypatch.setattr(warnings, "showwarning", warnings.showwarning)
+    monkeypatch.setattr(cache, "_MAX_BYTES", 100)
+    cache.enable()
+    assert tree(folder) == ["new-cache", "read-cache"]
+
+
+def test_a_fall_back_to_the_cpu_is_told():
+    save("a.png")
+    has_gpu = "from jax._src import hardware_utils as h; h.has_visible_nvidia_gpu = lambda: True"
+    setup = f"import os; os.environ.pop('JAX_PLATFORMS', None); {has_gpu}"
+    status, errors = finish(start("dither a.png b.png --method=bayer_2", setup))
+    expected = sys.platform == "linux" and jax.default_backend() == "cpu"
+    assert status == 0 and ["Falling back to cpu" in line for line in errors] == [True] * expected
+
+
+@pytest.mark.parametrize(
+    ("setup", "status"), [("", -signal.SIGPIPE), ("import signal; del signal.SIGPIPE", 1)]
+)
+def test_a_closed_pipe_ends_quietly_even_without_sigpipe(setup, status):
     read, write = os.pipe()
     os.close(read)
-    assert finish(start("--help", stdout=write)) == (-signal.SIGPIPE, [])
+    assert finish(start("--help", setup, stdout=write)) == (status, [])
     os.close(write)
 
 
@@ -339,13 +408,13 @@ def test_a_write_that_fails_midway_keeps_the_old_file():
 
 
 def test_a_full_disk_stops_the_folder(command, monkeypatch):
-    def write_a_little(path, content):
-        path.touch()
-        raise OSError(28, "No space left on device")
+    class FullDisk(io.FileIO):
+        def writelines(self, _):
+            raise OSError(28, "No space left on device")
 
     for name in "abcdefgh":
         save(f"in/{name}.png")
-    monkeypatch.setattr(Path, "write_bytes", write_a_little)
+    monkeypatch.setattr(Path, "open", lambda path, _: FullDisk(path, "w"))
     assert command("dither in out") == (1, ["halftone-jax: out/a.png: No space left on device"])
     assert tree("out") == []
 

@@ -1,5 +1,7 @@
 import errno
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -26,6 +28,31 @@ def test_a_failure_keeps_the_old_file(tmp_path, error):
     assert path.read_text() == "old"
     assert list(tmp_path.iterdir()) == [path]
     assert getattr(raised.value, "filename", str(path)) == str(path)
+
+
+@pytest.mark.parametrize("handler", ["", "process.handle_signals()"])
+def test_ctrl_c_among_the_renames_leaves_every_file(tmp_path, handler):
+    code = f"""
+import signal, sys
+from halftone_jax.cli import process
+from halftone_jax.core import files
+signal.signal(signal.SIGINT, signal.default_int_handler)
+{handler}
+renames = []
+def interrupt(event, _):
+    if event == "os.rename" and len(renames) < 3:
+        renames.append(event)
+        if len(renames) == 3:
+            signal.raise_signal(signal.SIGINT)
+with files.all_or_nothing() as draft_of:
+    for name in "abcde":
+        with draft_of(f"{{sys.argv[1]}}/{{name}}") as draft:
+            draft.write_text(name)
+    sys.addaudithook(interrupt)
+"""
+    ended = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True)
+    assert ended.returncode == -2
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {n: n for n in "abcde"}
 
 
 def test_links_and_permissions_survive(tmp_path):

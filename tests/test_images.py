@@ -5,6 +5,7 @@ import shutil
 import struct
 import subprocess
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -83,11 +84,103 @@ def test_16_bits_are_kept(tmp_path, name):
         (DEEP.astype(np.uint32) * 65537, {}, DEEP),
         (DEEP / np.float32(65535), {}, DEEP),
         (1 - DEEP / np.float32(65535), {"photometric": "miniswhite"}, DEEP),
+        (DEEP / np.float32(65535), {"byteorder": ">"}, DEEP),
+        (DEEP / 65535, {}, DEEP),
+        (~DEEP, {"photometric": "miniswhite", "byteorder": ">"}, DEEP),
+        (GRAY, {"bigtiff": True, "byteorder": ">"}, GRAY),
     ],
 )
 def test_tiff_depths_and_polarities(tmp_path, stored, options, expected, compression):
     tifffile.imwrite(tmp_path / "a.tif", stored, compression=compression, **options)
     assert_same(images.read_gray(tmp_path / "a.tif"), expected)
+
+
+@pytest.mark.parametrize("planar", [False, True])
+@pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(257), np.float32(1 / 255)])
+@pytest.mark.parametrize("alpha", [None, "unassalpha", "assocalpha", "unspecified"])
+@pytest.mark.parametrize("photometric", ["minisblack", "rgb", "separated"])
+def test_tiff_channels_in_every_layout(tmp_path, photometric, alpha, scale, planar):
+    cover = GRAY[..., None] / 255
+    expected = RGB[..., :1] if photometric == "minisblack" else RGB
+    samples = np.dstack([~RGB, 0 * GRAY]) if photometric == "separated" else expected
+    if alpha:
+        multiplied = np.rint(samples * cover).astype(np.uint8)
+        samples = np.dstack([multiplied if alpha == "assocalpha" else samples, GRAY])
+        expected = expected if alpha == "unspecified" else 255 - (255 - expected) * cover
+    layout = {"planarconfig": "separate" if planar else "contig"} if samples.shape[2] > 1 else {}
+    tifffile.imwrite(
+        tmp_path / "a.tif",
+        np.squeeze(np.moveaxis(samples, 2, 0) if planar else samples) * scale,
+        photometric=photometric,
+        extrasamples=[alpha] if alpha else None,
+        **layout,
+    )
+    pixels = only_page(tmp_path / "a.tif", colour=True).pixels
+    actual = pixels / np.iinfo(pixels.dtype).max * 255
+    np.testing.assert_allclose(actual, np.squeeze(np.moveaxis(expected, 2, 0)), atol=1.5)
+
+
+def test_the_picture_behind_a_thumbnail_and_before_a_mask(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tiff.write(RGB[:2, :2], subfiletype=1, subifds=1)
+        tiff.write(GRAY)
+        tiff.write(DOTS)
+        tiff.write(DOTS > 0, subfiletype=4, photometric="mask")
+    pages = list(images.read_pages(tmp_path / "a.tif"))
+    assert_same([page.pixels for page in pages], np.stack([GRAY, DOTS]))
+    assert [page.number for page in pages] == [1, 2]
+
+
+def test_a_sound_file_that_is_not_read_is_not_called_damaged(tmp_path):
+    tifffile.imwrite(tmp_path / "mosaic.tif", GRAY, photometric="cfa")
+    tifffile.imwrite(tmp_path / "complex.tif", GRAY.astype(np.complex64))
+    Image.fromarray(RGB).save(tmp_path / "icon.ico")
+    (tmp_path / "deep.psd").write_bytes(psd(16, 1, DEEP.astype(">u2").tobytes()))
+    for path in tmp_path.iterdir():
+        with pytest.raises(ImageError, match="PNG, JPEG, TIFF, PDF, HEIC") as refusal:
+            images.read_gray(path)
+        assert "damaged" not in refusal.value.cause
+
+
+def psd(depth, mode, data):
+    return struct.pack(">4sH6xHIIHH14x", b"8BPS", 1, 1, *GRAY.shape, depth, mode) + data
+
+
+def test_a_set_bit_is_black_in_xbm_and_psd(tmp_path):
+    octets = ",".join(
+        map(hex, np.packbits(DOTS == 0, 1, bitorder="little").ravel() + np.int16(256))
+    )
+    header = "#define a_width 13\n#define a_height 9\nstatic char a_bits[] = {\n"
+    (tmp_path / "a.xbm").write_text(header + octets.replace("0x1", "0x") + "};\n")
+    (tmp_path / "a.psd").write_bytes(psd(1, 0, np.packbits(DOTS == 0, 1).tobytes()))
+    for path in tmp_path.iterdir():
+        assert_same(images.read_gray(path), DOTS)
+
+
+def test_heic():
+    """The file is a 64 x 48 picture, red on the left and blue on the right, saved by libheif."""
+    path = Path(__file__).parent / "data" / "halves.heic"
+    pixels = only_page(path, colour=True).pixels
+    assert images.is_image_name(path) and pixels.shape == (3, 48, 64)
+    np.testing.assert_allclose(pixels[:, 24, [8, 56]].T, [[255, 0, 0], [0, 0, 255]], atol=4)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.webp", "a.png"])
+@pytest.mark.parametrize(
+    ("unit", "orientation", "dpi"), [(2, 1, (200, 100)), (3, 6, (254, 508)), (1, 1, None)]
+)
+def test_dpi_from_exif(tmp_path, name, unit, orientation, dpi):
+    exif = Image.Exif()
+    exif.update({0x11A: 200.0, 0x11B: 100.0, 0x128: unit, 0x112: orientation})
+    Image.fromarray(GRAY).save(tmp_path / name, exif=exif)
+    assert only_page(tmp_path / name).dpi == dpi
+
+
+@pytest.mark.parametrize("name", ["a.bmp", "a.png", "a.tif"])
+@pytest.mark.parametrize("pixels", [GRAY, DOTS])
+def test_no_dpi_is_made_up(tmp_path, name, pixels):
+    images.write_pages(tmp_path / name, [Page(pixels)])
+    assert only_page(tmp_path / name).dpi is None
 
 
 @pytest.mark.parametrize(
@@ -221,7 +314,7 @@ def test_frames_are_pages(tmp_path, name):
 
 
 def test_netpbm_pictures_follow_one_another(tmp_path):
-    (tmp_path / "a.pnm").write_bytes(b"P4 2 1\n\x80" + b"P5 1 1 3\n\1" + b"P5 1 2 255\n\7\6\n")
+    (tmp_path / "a.pnm").write_bytes(b"P4 2 1\n\x80\r\n" + b"P5 1 1 3\n\1" + b"P5 1 2 255\n\7\6\n")
     pages = [page.pixels.tolist() for page in images.read_pages(tmp_path / "a.pnm")]
     assert pages == [[[0, 255]], [[85]], [[7], [6]]]
 
@@ -231,6 +324,8 @@ def test_netpbm_pictures_follow_one_another(tmp_path):
     "recipe",
     [
         "-depth 12 a.tif",
+        "-depth 10 a.tif",
+        "-depth 16 -alpha on a.tif",
         "-colorspace CMYK a.tif",
         "-depth 16 -type TrueColorAlpha a.tif",
         "-define tiff:tile-geometry=16x16 -compress lzw a.tif",
@@ -248,6 +343,34 @@ def test_files_from_imagemagick(tmp_path, recipe):
     subprocess.run(["convert", "source.png", *recipe.split()], cwd=tmp_path, check=True)
     gray = images.read_gray(next(tmp_path.glob("a.*")))
     assert_near(gray / np.iinfo(gray.dtype).max * 255, GRAY)
+
+
+@pytest.mark.skipif(not shutil.which("convert"), reason="needs ImageMagick")
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        *(f"a.{name}" for name in ["xbm", "psd", "ras", "pcx", "bmp", "gif", "pbm"]),
+        "-orient TopLeft a.tga",
+        "-type Palette a.tif",
+        "-compress Fax -define tiff:fill-order=lsb a.tif",
+        "-compress Group4 -define quantum:polarity=min-is-black a.tif",
+        "-compress Group4 -define quantum:polarity=min-is-white a.tif",
+    ],
+)
+def test_no_file_of_imagemagicks_dots_is_a_negative(tmp_path, recipe):
+    Image.fromarray(DOTS > 0).save(tmp_path / "source.png")
+    subprocess.run(["convert", "source.png", *recipe.split()], cwd=tmp_path, check=True)
+    assert_same(images.read_gray(next(tmp_path.glob("a.*"))), DOTS)
+
+
+@pytest.mark.parametrize(
+    ("mode", "compression"), [("YCbCr", "raw"), ("YCbCr", "jpeg"), ("RGB", "jpeg"), ("LAB", "raw")]
+)
+def test_tiffs_in_other_colour_spaces(tmp_path, mode, compression):
+    flat = Image.new("RGB", (16, 16), (200, 90, 40))
+    flat.convert(mode).save(tmp_path / "a.tif", compression=compression)
+    pixels = only_page(tmp_path / "a.tif", colour=True).pixels
+    np.testing.assert_allclose(pixels[:, 8, 8], (200, 90, 40), atol=3)
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
@@ -319,7 +442,9 @@ def test_black_and_white_takes_one_bit(tmp_path, dots):
     assert (tmp_path / "a.png").read_bytes()[24:26] == b"\1\0"  # One bit of gray.
     assert (tmp_path / "a.pbm").read_bytes() == b"P4\n13 9\n" + np.packbits(DOTS == 0, 1).tobytes()
     with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
-        assert (tiff.pages[0].bitspersample, tiff.pages[0].compression) == (1, 4)
+        page = tiff.pages[0]
+        assert (page.bitspersample, page.compression, page.photometric.name) == (1, 4, "MINISWHITE")
+    assert_same(np.asarray(Image.open(tmp_path / "a.tif").convert("L")), DOTS)
 
 
 @pytest.mark.skipif(not shutil.which("pngtopnm"), reason="needs netpbm")

@@ -3,8 +3,10 @@
 import collections
 import contextlib
 import errno
+import math
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,11 +16,12 @@ from tqdm import tqdm
 
 from halftone_jax import images
 from halftone_jax.cli import console
-from halftone_jax.images import ImageError, Page
-from halftone_jax.images.reading import count_pixels
+from halftone_jax.images import FileInMemory, ImageError, Page, Source
+from halftone_jax.images.reading import first_frames
 
 T = TypeVar("T")
 NO_IMAGES = "no image files in this folder"
+STANDARD_STREAM = "-"
 
 _FILES_AHEAD = min(2 * (os.cpu_count() or 1), 16)
 # Larger pages run alone, so that a folder of them needs no more memory than one.
@@ -27,27 +30,41 @@ _PIXELS_AHEAD = 64_000_000
 _FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EPIPE)
 
 
-def expand(arguments: Iterable[str]) -> list[Path]:
-    """The files named, and the images under the folders named.
+def source_of(argument: str) -> Source:
+    """The path, or for `-` all of standard input."""
+    if argument != STANDARD_STREAM:
+        return Path(argument)
+    if sys.stdin is None or sys.stdin.isatty():
+        raise console.UsageError("- stands for standard input, but nothing is piped in")
+    return FileInMemory(sys.stdin.buffer.read())
+
+
+def is_pdf_name(path: Path) -> bool:
+    return path.suffix.lower() == ".pdf"
+
+
+def expand(arguments: Iterable[str]) -> list[Source]:
+    """The files named, and the images and PDFs under the folders named.
 
     A folder without images stays in the list, to fail in its turn like any other bad input.
     """
-    paths = []
-    for path in map(Path, arguments):
+    paths: list[Source] = []
+    for path in map(source_of, arguments):
         found = []
-        if os.path.isdir(path):
+        if isinstance(path, Path) and os.path.isdir(path):
             with contextlib.suppress(ImageError):
-                found = images_under(path)
+                found = images_under(path, pdfs=True)
         paths += found or [path]
     return paths
 
 
-def images_under(folder: Path) -> list[Path]:
+def images_under(folder: Path, *, pdfs: bool) -> list[Path]:
     """The images and the unreadable subfolders of a folder. Says what it leaves out."""
     kept: list[Path] = []
     skipped: list[Path] = []
     for path in images.find_files(folder):
-        (kept if images.is_image_name(path) or os.path.isdir(path) else skipped).append(path)
+        is_read = images.is_image_name(path) or (pdfs and is_pdf_name(path))
+        (kept if is_read or os.path.isdir(path) else skipped).append(path)
     if skipped:
         others = f" and {len(skipped) - 1} more" if skipped[1:] else ""
         console.warn(f"skipping {skipped[0]}{others}: not named as an image that we read")
@@ -55,11 +72,13 @@ def images_under(folder: Path) -> list[Path]:
 
 
 def for_each_file(
-    paths: Sequence[Path],
-    work: Callable[[Path, Page], T],
-    finish: Callable[[Path, Iterator[T]], object],
+    paths: Sequence[Source],
+    work: Callable[[Source, Page], T],
+    finish: Callable[[Source, Iterator[T]], object],
     *,
     colour: bool = False,
+    transparency: bool = False,
+    may_skip: Callable[[Source], bool] = lambda _: True,
 ) -> int:
     """Returns the exit status: 1 if any file failed, after one line about each that did.
 
@@ -70,7 +89,21 @@ def for_each_file(
         finish: Called for each file in turn, on this thread, with its pages' results as they
             come. If reading or `work` fails, the iterator raises `ImageError`.
         colour: See `read_pages`.
+        transparency: See `read_pages`.
+        may_skip: Whether a PDF without pictures, or with one that is not read, gets a line
+            without failing.
     """
+
+    def results_of(path: Source) -> Iterator[T]:
+        if isinstance(path, Path) and path.is_dir():
+            os.listdir(path)  # Raises if the cause is another.
+            raise ImageError(path, NO_IMAGES)
+        on_skip = console.warn if may_skip(path) else None
+        pages = images.read_pages(path, colour=colour, transparency=transparency, on_skip=on_skip)
+        for page in pages:
+            yield work(path, page)
+            del page  # Or it would stay in memory while the next is read.
+
     weighed = ((path, _weight(path)) for path in paths)
     waiting = next(weighed, None)
     running: collections.deque[_Job[T]] = collections.deque()
@@ -78,7 +111,7 @@ def for_each_file(
     try:
         for _ in tqdm(paths, unit="file", leave=False, delay=1, disable=None):
             while waiting and _has_room(running, waiting[1]):
-                running.append(_Job(*waiting, work, colour))
+                running.append(_Job(*waiting, results_of(waiting[0])))
                 waiting = next(weighed, None)
             try:
                 finish(running[0].path, running[0].results)
@@ -98,14 +131,12 @@ def for_each_file(
 class _Job(Generic[T]):
     """One file's thread, which stays at most two pages ahead of whoever takes its results."""
 
-    def __init__(
-        self, path: Path, pixels: int, work: Callable[[Path, Page], T], colour: bool
-    ) -> None:
+    def __init__(self, path: Source, pixels: int, results: Iterator[T]) -> None:
         self.path, self.pixels = path, pixels
         self.results = self._take()
         self._queue: queue.Queue[tuple[T] | Exception | None] = queue.Queue(maxsize=1)
         self._stopping = False
-        self._thread = threading.Thread(target=self._produce, args=(work, colour), daemon=True)
+        self._thread = threading.Thread(target=self._produce, args=(results,), daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
@@ -121,14 +152,11 @@ class _Job(Generic[T]):
                 raise item
             yield item[0]
 
-    def _produce(self, work: Callable[[Path, Page], T], colour: bool) -> None:
+    def _produce(self, results: Iterator[T]) -> None:
         try:
-            if self.path.is_dir():
-                os.listdir(self.path)  # Raises if the cause is another.
-                raise ImageError(self.path, NO_IMAGES)
-            for page in images.read_pages(self.path, colour=colour):
-                self._queue.put((work(self.path, page),))
-                del page  # Or it would stay in memory while the next is read.
+            for result in results:
+                self._queue.put((result,))
+                del result
                 if self._stopping:
                     break
         except ImageError as error:
@@ -146,8 +174,6 @@ def _has_room(running: Sequence[_Job[T]], pixels: int) -> bool:
     return not running or (len(running) < _FILES_AHEAD and total <= _PIXELS_AHEAD)
 
 
-def _weight(path: Path) -> int:
-    try:
-        return count_pixels(path)
-    except ImageError:  # Its job will say why.
-        return 0
+def _weight(path: Source) -> int:
+    """The pixels of the first page; 0 for a bad file, whose job will say why."""
+    return sum(math.prod(frame.size) for frame in first_frames(path))

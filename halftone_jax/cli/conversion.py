@@ -1,160 +1,215 @@
-"""IN to OUT, for a file or a folder: where each output goes, and what it must not replace."""
+"""IN to OUT, for a file or a folder: every page through a transform, and into its output."""
 
 import collections
-import dataclasses
-import functools
-import os
-import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import contextlib
+import itertools
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
+import numpy as np
 from absl import flags
 
-from halftone_jax.cli import batch, console
-from halftone_jax.images import ImageError, Page, is_image_name, writing
+from halftone_jax.cli import batch, console, outputs
+from halftone_jax.images import ImageError, IndexedPage, Page, Source, writing
+from halftone_jax.images.page import Box, Patch
+from halftone_jax.images.reading import first_frames, is_pdf, open_source, read_frames, reading
+
+define_flags = outputs.define_flags
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class RemarkedPage(Page):
-    """A page from a transform, with something to tell the user about it."""
+class Area(Protocol):
+    """A part of a page: where a bool `mask` of the size of `box` is True."""
 
-    remark: str = ""
+    @property
+    def box(self) -> Box: ...
+    @property
+    def mask(self) -> np.ndarray: ...
 
 
-def define_flags(flag_values: flags.FlagValues) -> None:
-    """Adds the flags that `convert` reads to those of a subcommand."""
-    flags.DEFINE_string(
-        "format",
-        None,
-        f"When OUT is a folder: {', '.join(writing.OUTPUT_FORMATS)}. The default is png.",
-        flag_values=flag_values,
-    )
-    flags.DEFINE_bool(
-        "overwrite",
-        True,
-        "Replace outputs that exist; --nooverwrite skips them. Inputs are never replaced.",
-        flag_values=flag_values,
-    )
+class LeftAlone(NamedTuple):
+    """A transform's word that a page is to stay as it is. The user is told the reason."""
+
+    reason: str
+
+
+class Retouched(NamedTuple):
+    """A page's new pixels, which differ from the old only in these areas."""
+
+    pixels: np.ndarray
+    areas: Sequence[Area]
+
+
+Transform = Callable[[Source, Page], Page | IndexedPage | Retouched | LeftAlone]
+
+
+class _Result(NamedTuple):
+    """What became of a page. At most one of the last three is set."""
+
+    number: int
+    image_number: int
+    encoded: Sequence[writing.Encoded] = ()
+    patches: Sequence[Patch] = ()
+    left_alone: LeftAlone | None = None
 
 
 def convert(
     arguments: Sequence[str],
     flag_values: flags.FlagValues,
-    transform: Callable[[Page], Page],
+    transform: Transform,
     *,
     colour: bool = False,
+    transparency: bool = False,
+    depth: int | None = None,
+    retouches: bool = False,
+    pictures: bool = False,
 ) -> int:
-    """Writes `transform` of every page of IN to OUT, and returns the exit status."""
-    if len(arguments) != 2 or not all(arguments):
-        given = ", ".join(map(repr, arguments[:4])) or "nothing"
-        raise console.UsageError(f"expected IN and OUT, got {given}")
-    outputs = _plan(Path(arguments[0]), arguments[1], flag_values.format)
-    check_name = _name_checker(outputs, flag_values.overwrite)
-    if not flag_values.overwrite:
-        outputs = {source: output for source, output in outputs.items() if not _is_done(output)}
+    """Writes `transform` of every page of IN to OUT, and returns the exit status.
 
-    def encode(source: Path, page: Page) -> tuple[bytes, str]:
-        page = transform(page)
-        remark = page.remark if isinstance(page, RemarkedPage) else ""
-        return writing.encode_page(outputs[source], page), remark
+    A file whose pages are all left alone is copied byte for byte, if OUT has its format. Any other
+    page that is left alone keeps as much of its depth, profile and tags as that format holds.
 
-    def write(source: Path, results: Iterator[tuple[bytes, str]]) -> None:
-        pages = _with_remarks_printed(source, results)
-        writing.write_encoded(outputs[source], pages, functools.partial(check_name, source))
+    Args:
+        arguments: IN and OUT.
+        flag_values: Has the flags of `define_flags`.
+        transform: Gets each page with its file, on any thread.
+        colour: See `read_pages`.
+        transparency: See `read_pages`.
+        depth: See `write_pages`.
+        retouches: Whether `transform` gives only `Retouched` and `LeftAlone`. Then a PDF can be
+            written as a PDF, with the areas laid over its pictures.
+        pictures: Whether to write each area's box as a file of its own, in place of the page.
+    """
+    plan = outputs.Outputs(arguments, flag_values, pdfs=retouches, pictures=pictures)
+    for suffix in {path.suffix for path in plan.paths.values()} if depth or transparency else ():
+        try:
+            writing.check_output(Path(f"out{suffix}"), depth, transparency)
+        except ImageError as error:
+            raise console.UsageError(error.cause) from error
 
-    return batch.for_each_file(list(outputs), encode, write, colour=colour)
+    def work(source: Source, page: Page) -> _Result:
+        output, place = plan.paths[source], (page.number, page.image_number)
+        if batch.is_pdf_name(output) and not is_pdf(source):
+            raise ImageError(source, f"only a PDF can be written to {output}")
+        new = transform(source, page)
+        if isinstance(new, LeftAlone):
+            return _Result(*place, left_alone=new)
+        if not isinstance(new, Retouched):
+            return _Result(*place, [writing.encode_page(output, new, depth)])
+        if batch.is_pdf_name(output):
+            return _Result(*place, patches=_patches(new))
+        if pictures:
+            pages = [Page(patch.pixels, page.dpi) for patch in _patches(new)]
+        else:
+            pages = [Page(new.pixels, page.dpi, timing=page.timing)]
+        return _Result(*place, [writing.encode_page(output, one, depth) for one in pages])
 
+    def write(source: Source, results: Iterator[_Result]) -> None:
+        output = plan.paths[source]
+        results = _with_reasons_printed(source, results, "no picture" if pictures else "left alone")
+        with plan.creating(source) as create:
+            if pictures:
+                _write_pictures(output, results, create)
+            else:
+                _write_file(source, output, results, create, depth)
 
-def _with_remarks_printed(source: Path, results: Iterator[tuple[bytes, str]]) -> Iterator[bytes]:
-    for number, (encoded, remark) in enumerate(results, 1):
-        if remark:
-            console.warn(f"{source}, page {number}: {remark}")
-        yield encoded
+    def may_skip(source: Source) -> bool:
+        """Whether the output is whole without the pictures of a PDF that are not read."""
+        return pictures or batch.is_pdf_name(plan.paths[source])
 
-
-def _plan(source: Path, target_argument: str, extension: str | None) -> dict[Path, Path]:
-    """Maps each input file to its output."""
-    target = Path(target_argument)
-    suffix = f".{(extension or 'png').lower().removeprefix('.')}"
-    _check_format(Path(f"out{suffix}"), f"--format={extension}")
-    is_folder = os.path.isdir(target) or target_argument.endswith(("/", os.sep))
-    if os.path.isdir(source):
-        if not is_folder and (os.path.lexists(target) or is_image_name(target)):
-            raise console.UsageError(f"IN is a folder, so OUT must be one too, not {target}")
-        return _mirror(source, _inputs_outside(source, target), target, suffix)
-    if is_folder:
-        return {source: target / (source.stem + suffix)}
-    if os.path.lexists(source):  # Otherwise that is the first thing to say.
-        _check_format(target, target_argument)
-    if extension and suffix != target.suffix.lower():
-        raise console.UsageError(f"--format={extension} contradicts the name {target}")
-    return {source: target}
-
-
-def _check_format(name: Path, argument: str) -> None:
-    try:
-        writing.check_output_name(name)
-    except ImageError as error:
-        raise console.UsageError(f"{argument}: {error.cause}") from error
-
-
-def _inputs_outside(source: Path, target: Path) -> list[Path]:
-    """The images of `source`, without those that an earlier run put in a `target` inside it."""
-    real_source, real_target = Path(os.path.realpath(source)), Path(os.path.realpath(target))
-    if os.path.isdir(target) and source.samefile(target):
-        raise console.UsageError("IN and OUT are the same folder; outputs would replace inputs")
-    inputs = batch.images_under(source)
-    if real_target.is_relative_to(real_source):
-        inner = source / real_target.relative_to(real_source)
-        inputs = [path for path in inputs if not path.is_relative_to(inner)]
-    if not inputs:
-        raise ImageError(source, batch.NO_IMAGES)
-    return inputs
+    return batch.for_each_file(
+        plan.pending(), work, write, colour=colour, transparency=transparency, may_skip=may_skip
+    )
 
 
-def _mirror(source: Path, inputs: Sequence[Path], target: Path, suffix: str) -> dict[Path, Path]:
-    """Keeps the subfolders and the names. `a.jpg` beside `a.tif` gives `a.jpg.png`, `a.tif.png`."""
-    stems = collections.Counter(_folded(path.with_suffix("")) for path in inputs)
-    outputs, taken = {}, set()
-    for path in inputs:
-        stem = path.stem if stems[_folded(path.with_suffix(""))] == 1 else path.name
-        output = target / path.relative_to(source).with_name(stem + suffix)
-        while _folded(output) in taken:
-            output = output.with_stem(f"{output.stem}_")
-        outputs[path] = output
-        taken.add(_folded(output))
-    return outputs
+def _patches(page: Retouched) -> list[Patch]:
+    patches = []
+    for area in page.areas:
+        left, top, right, bottom = box = tuple(map(int, area.box))
+        pixels = page.pixels[..., top:bottom, left:right].copy()  # Lets go of the page.
+        patches.append(Patch(box, pixels, np.asarray(area.mask, bool)))  # type: ignore[arg-type]
+    return patches
 
 
-def _name_checker(outputs: Mapping[Path, Path], overwrite: bool) -> Callable[[Path, Path], None]:
-    """Makes the last check before an input's output, or one of its numbered pages, is written."""
-    inputs = {_identity(source) for source in outputs} - {None}
-    owners = {_folded(output): source for source, output in outputs.items()}
-
-    def check(source: Path, name: Path) -> None:
-        if _identity(name) in inputs:
-            raise ImageError(name, "is an input, and will not be replaced; choose another OUT")
-        if (owner := owners.get(_folded(name), source)) != source:
-            raise ImageError(source, f"its page {name} is also the output of {owner}; use TIFF")
-        if not overwrite and os.path.lexists(name):
-            raise ImageError(name, "exists, and --nooverwrite is set")
-
-    return check
+def _with_reasons_printed(
+    source: Source, results: Iterator[_Result], verdict: str
+) -> Iterator[_Result]:
+    for result in results:
+        if result.left_alone:
+            _remark(
+                source, result.number, result.image_number, f"{verdict}: {result.left_alone.reason}"
+            )
+        yield result
 
 
-def _is_done(output: Path) -> bool:
-    return os.path.lexists(output) or os.path.lexists(writing.numbered(output, 1))
+def _remark(source: Source, number: int, image_number: int, text: str) -> None:
+    image = f", image {image_number}" if image_number > 1 else ""
+    console.warn(f"{source}, page {number}{image}: {text}")
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
-    """The same for all the names of one file, through hard and symbolic links."""
-    try:
-        status = os.stat(os.path.realpath(path))
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino
+def _write_pictures(output: Path, results: Iterator[_Result], create: writing.Create) -> None:
+    counts: collections.Counter[int] = collections.Counter()
+    for result in results:
+        for picture in result.encoded:
+            counts[result.number] += 1
+            name = outputs.picture_name(output, result.number, counts[result.number])
+            writing.write_encoded(name, [picture], create)
 
 
-def _folded(path: Path) -> str:
-    """The same for names that macOS, Windows or a memory card would take for one."""
-    return unicodedata.normalize("NFC", str(path)).casefold()
+def _write_file(
+    source: Source,
+    output: Path,
+    results: Iterator[_Result],
+    create: writing.Create,
+    depth: int | None,
+) -> None:
+    first = []  # Up to the first page that changes.
+    for result in results:
+        first.append(result)
+        if not result.left_alone:
+            break
+    results = itertools.chain(first, results)
+    if all(result.left_alone for result in first) and _has_format(source, output):
+        with reading(source):
+            original, _ = open_source(source)
+        with original, create(output) as file:
+            shutil.copyfileobj(original, file)
+    elif batch.is_pdf_name(output):
+        _write_pdf(source, output, results, create)
+    else:
+        writing.write_encoded(output, _encoded(source, output, results), create, depth)
+
+
+def _has_format(source: Source, output: Path) -> bool:
+    if batch.is_pdf_name(output):
+        return is_pdf(source)
+    extension = output.suffix.lower().removeprefix(".")
+    return any(extension in frame.extensions for frame in first_frames(source))
+
+
+def _encoded(source: Source, output: Path, results: Iterator[_Result]) -> Iterator[writing.Encoded]:
+    """A page that is left alone is read again, since its pixels lack what else it holds."""
+    with contextlib.closing(read_frames(source, verify=False)) as frames:
+        for result in results:
+            yield from result.encoded
+            if result.left_alone:
+                frame = next(f for f in frames if (f.number, f.image_number) == result[:2])
+                yield writing.encode_frame(output, source, frame)
+
+
+def _write_pdf(
+    source: Source, output: Path, results: Iterator[_Result], create: writing.Create
+) -> None:
+    from halftone_jax.images import pdf_patches  # Slow to import.
+
+    def skip(picture: pdf_patches.PatchedPicture, reason: str) -> None:
+        _remark(source, picture.number, picture.image_number, f"left alone: {reason}")
+
+    patched = (
+        pdf_patches.PatchedPicture(result.number, result.image_number, result.patches)
+        for result in results
+        if result.patches
+    )
+    with create(output) as file:
+        pdf_patches.write_patched(source, patched, file, skip)

@@ -59,7 +59,7 @@ def main(arguments: Sequence[str]) -> int:
     return conversion.convert(arguments, FLAGS, transform, colour=FLAGS.colour)
 
 
-def _by_channel(render: Callable[[np.ndarray], np.ndarray], page: Page) -> Page:
+def _by_channel(render: Callable[[np.ndarray], np.ndarray], _: object, page: Page) -> Page:
     """One channel at a time, which shares the gray programs and needs a third of the memory."""
     pixels = page.pixels
     dots = render(pixels) if pixels.ndim == 2 else np.stack([render(gray) for gray in pixels])

@@ -10,7 +10,6 @@ Examples:
 
 import json
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from absl import flags
 from tqdm import tqdm
@@ -19,6 +18,7 @@ from halftone_jax.cli import batch, console
 from halftone_jax.core.files import printable
 from halftone_jax.forensics.identify.answers import Candidate, Identification
 from halftone_jax.forensics.identify.verdicts import identify_channels, load_model
+from halftone_jax.images import Source
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_bool("json", False, "Print one JSON object for each page.", FLAGS)
@@ -37,7 +37,7 @@ def main(arguments: Sequence[str]) -> int:
     widths = (max(len("file"), *(len(printable(str(path))) for path in paths)), *_WIDTHS)
     header = [] if FLAGS.json else [_HEADER]
 
-    def show(path: Path, answers: Iterator[Identification]) -> None:
+    def show(path: Source, answers: Iterator[Identification]) -> None:
         for page, answer in enumerate(answers, 1):
             if FLAGS.json:
                 tqdm.write(json.dumps({"file": str(path), "page": page, **answer.to_json()}))

@@ -17,7 +17,7 @@ from absl import flags
 from halftone_jax.cli import console, conversion
 from halftone_jax.core import storage
 from halftone_jax.forensics.restore import restoration
-from halftone_jax.images import Page
+from halftone_jax.images import Page, Source
 from halftone_jax.models import restorer
 
 FLAGS = flags.FlagValues()
@@ -43,7 +43,7 @@ def main(arguments: Sequence[str]) -> int:
     else:
         experts = restoration.shipped(FLAGS.fast)
 
-    def restore(page: Page) -> Page:
+    def restore(_: Source, page: Page) -> Page | conversion.LeftAlone:
         channels, reasons = list(page.pixels.reshape(-1, *page.pixels.shape[-2:])), []
         for index, dots in enumerate(channels):
             try:
@@ -53,7 +53,7 @@ def main(arguments: Sequence[str]) -> int:
             except restoration.NotRestorable as reason:
                 reasons.append(reason)
         if len(reasons) == len(channels):  # One flat channel, as in red dots on black, is no news.
-            return conversion.RemarkedPage(page.pixels, page.dpi, f"left alone: {reasons[0]}")
+            return conversion.LeftAlone(str(reasons[0]))
         return Page(channels[0] if page.pixels.ndim == 2 else np.stack(channels), page.dpi)
 
     return conversion.convert(arguments, FLAGS, restore, colour=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from halftone_jax.core.files import PathLike
 from halftone_jax.images.page import ImageError
-from halftone_jax.images.reading import SUFFIXES
+from halftone_jax.images.reading import IMAGE_SUFFIXES
 
 
 def find_images(folder: PathLike) -> list[Path]:
@@ -14,8 +14,8 @@ def find_images(folder: PathLike) -> list[Path]:
 
 
 def is_image_name(path: Path) -> bool:
-    """Whether the extension, in any case, is that of a format we read."""
-    return path.suffix.lower() in SUFFIXES
+    """Whether the extension, in any case, is that of an image format that we read. PDF is none."""
+    return path.suffix.lower() in IMAGE_SUFFIXES
 
 
 def find_files(folder: PathLike) -> list[Path]:
