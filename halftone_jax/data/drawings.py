@@ -2,6 +2,7 @@
 
 import functools
 import string
+from collections.abc import Sequence
 from pathlib import Path
 
 import matplotlib
@@ -11,6 +12,13 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 Random = np.random.Generator
 # Pillow's bitmap font, and some that come with Matplotlib.
 _FONTS = ("bitmap", "DejaVuSans", "DejaVuSansMono", "DejaVuSerif", "STIXGeneral", "cmr10", "cmss10")
+TYPEFACES = (
+    *_FONTS,
+    *(f"DejaVu{face}" for face in ("Sans-Bold", "Sans-Oblique", "SansMono-Bold")),
+    *(f"DejaVuSerif-{style}" for style in ("Bold", "Italic", "BoldItalic")),
+    *(f"STIXGeneral{style}" for style in ("Bol", "Italic", "BolIta")),
+    *("cmb10", "cmmi10", "cmsy10", "cmti10", "cmtt10"),
+)
 
 
 def any_kind(random: Random, size: int) -> np.ndarray:
@@ -57,10 +65,10 @@ def tinted_text(random: Random, size: int) -> np.ndarray:
     return np.interp(text(random, size), (0, 255), (ink, paper)).astype(np.uint8)
 
 
-def text(random: Random, size: int) -> np.ndarray:
+def text(random: Random, size: int, fonts: Sequence[str] = _FONTS, largest: int = 60) -> np.ndarray:
     """Dark lines of random words, in type of any size, weight, width and slant."""
-    points = int(np.exp(random.uniform(np.log(7), np.log(60))))
-    font = _font(str(random.choice(_FONTS)), points)
+    points = int(np.exp(random.uniform(np.log(7), np.log(largest))))
+    font = _font(str(random.choice(fonts)), points)
     alphabet = list(3 * string.ascii_lowercase + string.ascii_uppercase + string.digits + 20 * " ")
     canvas = Image.new("L", (size, size), 255)
     pen = ImageDraw.Draw(canvas)

@@ -1,0 +1,124 @@
+"""A small U-Net that marks the halftones on a page. See `frozen` for how it runs without JAX.
+
+Filters measure the texture of each 8x8 block of the page, and of the page at a half and a quarter
+of its size, so that dots of any pitch up to 24 pixels show in one of the three. Everything after
+that works on cells of 16 pixels or more, which is why a whole page is cheap.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from halftone_jax.core import files
+from halftone_jax.models import frozen
+
+KIND, _VERSION = "region_network", 1
+BLOCK = 8
+CELL = 2 * BLOCK
+"""The side, in pixels, of the cells that the network answers for."""
+FINE = 4
+"""The side of the squares for which it says whether they are halftone."""
+MULTIPLE = 4 * CELL
+"""Of a page's height and width."""
+MEDIA = ("digital", "resampled", "print")
+
+
+class Marks(NamedTuple):
+    """Logits.
+
+    Attributes:
+        halftone: [n, height / 4, width / 4]: that a square belongs to a halftoned picture or tint.
+        other: [n, height / 16, width / 16]: that a cell holds type, line art or a photo.
+        medium: [n, height / 16, width / 16, 3]: which of `MEDIA` a halftone there is in.
+    """
+
+    halftone: Any
+    other: Any
+    medium: Any
+
+
+def apply(network: Any, gray: Any) -> Marks:
+    """Marks pages [n, height, width] of floats from 0 to 255."""
+    return marks(network, *textures(network, gray))
+
+
+def textures(network: Any, gray: Any) -> tuple[Any, Any]:
+    """Features for each cell, and for each 2x2 cells. None looks beyond its own pixels."""
+    xp, half = gray.__array_namespace__(), _halved(gray)
+    fine = _grouped(_texture(network.textures[0], gray), 2)
+    cells = xp.concat([fine, _texture(network.textures[1], half)], axis=-1)
+    return _relu(network.merge(cells)), _texture(network.textures[2], _halved(half))
+
+
+def marks(network: Any, cells: Any, coarse: Any) -> Marks:
+    """The rest of `apply`."""
+    xp = cells.__array_namespace__()
+    near = _convolve(network.near, cells)
+    middle = _relu(network.to_middle(xp.concat([_grouped(near, 2), coarse], axis=-1)))
+    middle = _convolve(network.middle, middle)
+    far = _convolve(network.far, _relu(network.to_far(_grouped(middle, 2))))
+    middle = _convolve(network.middle_again, middle + _spread(network.from_far(far), 2))
+    near = _convolve(network.near_again, near + _spread(network.from_middle(middle), 2))
+    logits = network.head(_relu(network.hidden(xp.concat([near, cells], axis=-1))))
+    squares = (CELL // FINE) ** 2
+    halftone = _spread(logits[..., :squares], CELL // FINE)[..., 0]
+    return Marks(halftone, logits[..., squares], logits[..., squares + 1 :])
+
+
+def save(path: files.PathLike, network: frozen.Frozen) -> None:
+    frozen.save(path, {"network": network}, kind=KIND, version=_VERSION)
+
+
+def load(path: files.PathLike) -> frozen.Frozen:
+    """Reads what `save` wrote, such as the model.npz of a region_network run."""
+
+    def build(networks: dict[str, frozen.Frozen], *_: object) -> frozen.Frozen:
+        apply(networks["network"], np.zeros((1, MULTIPLE, MULTIPLE), np.float32))
+        return networks["network"]
+
+    return frozen.load(path, build, kind=KIND, version=_VERSION)
+
+
+def _texture(layers: Any, gray: Any) -> Any:
+    """The root of each filter's response makes faint dots count nearly as much as bold ones."""
+    xp, blocks = gray.__array_namespace__(), _grouped(gray[..., None], BLOCK)
+    filters = layers.filters[...]
+    filters = (filters - filters.mean(0, keepdims=True)) / 64
+    mean = xp.full((BLOCK**2, 1), 1 / (255 * BLOCK**2), dtype=filters.dtype)
+    responses = blocks.reshape(-1, BLOCK**2) @ xp.concat([filters, mean], axis=1)
+    features = _relu(layers.mix(xp.sqrt(abs(responses) + 0.01)))
+    return features.reshape(*blocks.shape[:3], -1)
+
+
+def _convolve(layers: Any, maps: Any) -> Any:
+    """Residual 3x3 filters, each as one down and one across. Borders are repeated."""
+    xp = maps.__array_namespace__()
+    for layer in layers:
+        rows = xp.concat([maps[:, :1], maps, maps[:, -1:]], axis=1)
+        down = _relu(layer.down(xp.concat([rows[:, :-2], maps, rows[:, 2:]], axis=-1)))
+        cols = xp.concat([down[:, :, :1], down, down[:, :, -1:]], axis=2)
+        maps = maps + layer.across(xp.concat([cols[:, :, :-2], down, cols[:, :, 2:]], axis=-1))
+    return maps
+
+
+def _halved(gray: Any) -> Any:
+    rows = gray[:, 0::2] + gray[:, 1::2]
+    return (rows[..., 0::2] + rows[..., 1::2]) / 4
+
+
+def _grouped(maps: Any, side: int) -> Any:
+    """Moves each square of this side into the channels."""
+    count, height, width, _ = maps.shape
+    squares = maps.reshape(count, height // side, side, width // side, -1).swapaxes(2, 3)
+    return squares.reshape(count, height // side, width // side, -1)
+
+
+def _spread(maps: Any, side: int) -> Any:
+    """Undoes `_grouped`."""
+    count, height, width, _ = maps.shape
+    squares = maps.reshape(count, height, width, side, -1).swapaxes(2, 3)
+    return squares.reshape(count, height * side, width * side, -1)
+
+
+def _relu(values: Any) -> Any:
+    return values.__array_namespace__().maximum(values, 0)
