@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # For editors and type checkers; a test keeps it equal to the
     from halftone_jax.forensics.restore.restoration import restore
     from halftone_jax.methods import screen_design
     from halftone_jax.methods.catalog import GUO_CLASSES, METHODS, ZENG_CLASSES
+    from halftone_jax.methods.colour.palette import PALETTES, Palette
     from halftone_jax.methods.dbs import DBS
     from halftone_jax.methods.diffusion.kernel import Kernel, VariableKernel
     from halftone_jax.methods.dot_diffusion import DotDiffusion
@@ -31,6 +32,8 @@ _LAZY = {
     "GUO_CLASSES": "methods.catalog:GUO_CLASSES",
     "METHODS": "methods.catalog:METHODS",
     "ZENG_CLASSES": "methods.catalog:ZENG_CLASSES",
+    "PALETTES": "methods.colour.palette:PALETTES",
+    "Palette": "methods.colour.palette:Palette",
     "DBS": "methods.dbs:DBS",
     "Kernel": "methods.diffusion.kernel:Kernel",
     "VariableKernel": "methods.diffusion.kernel:VariableKernel",

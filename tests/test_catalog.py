@@ -126,7 +126,7 @@ def test_the_papers_class_counts():
         (np.zeros((8, 8), int), ["jarvis"], TypeError, "uint8"),
         (np.full((8, 8), np.nan), ["jarvis"], ValueError, "NaN"),
         (jnp.full((8, 8), 255.0), ["jarvis"], ValueError, r"\[0, 1\]"),
-        (np.zeros((8, 8)), ["Floyd-Steinberg"], ValueError, "mean 'floyd_steinberg'"),
+        (np.zeros((8, 8)), ["Floyd-Steinburg"], ValueError, "mean 'floyd_steinberg'"),
         (np.zeros((8, 8)), [[[0, 1]]], TypeError, "spec"),
         (np.zeros((8, 8)), ["jarvis", 1], ValueError, "from 2"),
         (np.zeros((8, 8)), ["jarvis", [0, 128, 255]], ValueError, "white"),

@@ -11,23 +11,24 @@ Image = jax.Array | np.ndarray
 """[..., height, width]: unsigned integers over their full range, floats in [0, 1], or bool."""
 
 
-def as_image(image: ArrayLike, *, check_range: bool = True) -> Image:
+def as_image(image: ArrayLike, *, check_range: bool = True, colour: bool = False) -> Image:
     """Checks an image, or a batch of them, and leaves it on the host or device where it is.
 
     Args:
         image: See `Image`.
         check_range: Whether to refuse floats outside [0, 1]. NaN and infinity are always refused.
             Traced values cannot be checked.
+        colour: Whether it is RGB, [..., height, width, 3].
 
     Raises:
         ValueError: For a wrong shape or range.
         TypeError: For a dtype whose white is not defined.
     """
     if not isinstance(image, jax.Array):
-        array = as_pixels(image, check_range=check_range)
+        array = as_pixels(image, check_range=check_range, colour=colour)
         # Pillow's 1-bit arrays store True as the byte 255, which XLA does not read as 1.
         return array.view(np.uint8) != 0 if array.dtype == bool else array
-    check_form(image)
+    check_form(image, colour)
     if not isinstance(image, jax.core.Tracer):
         with jax.ensure_compile_time_eval():
             check_values(image, check_range)

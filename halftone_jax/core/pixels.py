@@ -12,21 +12,36 @@ WHITE = 65535
 _CACHED = 1 << 17  # Pixels.
 
 
-def as_pixels(image: Any, *, check_range: bool = True) -> np.ndarray:
+def as_pixels(image: Any, *, check_range: bool = True, colour: bool = False) -> np.ndarray:
     """Checks an image, or a batch of them, and brings it to the host. See `jax_pixels.as_image`."""
     if isinstance(image, str | os.PathLike):
         raise TypeError(f"expected pixels, got the path {image}. images.read_gray reads a file")
-    array = np.asarray(image)
-    check_form(array)
+    array = _of_pillow(image, colour) if hasattr(image, "getbands") else np.asarray(image)
+    check_form(array, colour)
     check_values(array, check_range)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-def check_form(array: Any) -> None:
+def _of_pillow(image: Any, colour: bool) -> np.ndarray:
+    """What the reader of files would give. NumPy alone would give a palette's indices."""
+    from halftone_jax.core.pillow_images import to_pixels
+
+    pixels = to_pixels(image, colour=colour)
+    if colour:
+        return np.stack([pixels] * 3 if pixels.ndim == 2 else [*pixels], axis=-1)
+    return pixels > 0 if image.mode == "1" else pixels
+
+
+def check_form(array: Any, colour: bool = False) -> None:
     """Refuses a NumPy or JAX array by its shape or dtype."""
-    if array.ndim < 2 or 0 in array.shape[-2:]:
+    if colour:
+        if array.ndim < 3 or array.shape[-1] != 3 or 0 in array.shape[-3:]:
+            raise ValueError(
+                f"a colour image needs the shape [..., height, width, 3], got {array.shape}"
+            )
+    elif array.ndim < 2 or 0 in array.shape[-2:]:
         raise ValueError(f"an image needs the shape [..., height, width], got {array.shape}")
-    if array.ndim > 2 and array.shape[-1] in (3, 4):
+    elif array.ndim > 2 and array.shape[-1] in (3, 4):
         raise ValueError(
             f"an array of shape {array.shape} looks like colour. Convert it to gray, or move the "
             "channels first with np.moveaxis(image, -1, -3) to treat each on its own. For a "

@@ -1,7 +1,6 @@
 """Every named method, and the classes of the two papers."""
 
 import dataclasses
-import difflib
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any
@@ -13,7 +12,7 @@ from halftone_jax.methods.diffusion.kernel import Kernel, VariableKernel
 from halftone_jax.methods.dot_diffusion import KNUTH_WEIGHTS, DotDiffusion
 from halftone_jax.methods.ordered import RandomDither, RimmedScreen, Screen
 from halftone_jax.methods.riemersma import Riemersma
-from halftone_jax.methods.tables import by_name, read_table
+from halftone_jax.methods.tables import by_name, named, read_table
 
 Spec = (
     Screen | RimmedScreen | RandomDither | Kernel | VariableKernel | Riemersma | DotDiffusion | DBS
@@ -84,8 +83,4 @@ def lookup(method: str | Spec) -> Spec:
         return method
     if not isinstance(method, str):
         raise TypeError(f"a method is a name or a spec such as Kernel, not {type(method).__name__}")
-    named = {**METHODS, **PROGRAM_SCREENS}
-    if method not in named:
-        [nearest] = difflib.get_close_matches(method.lower(), named, n=1, cutoff=0)
-        raise ValueError(f"unknown method {method!r}; did you mean {nearest!r}?")
-    return named[method]
+    return named(method, {**METHODS, **PROGRAM_SCREENS}, "method")

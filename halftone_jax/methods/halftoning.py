@@ -14,6 +14,8 @@ from halftone_jax.core import cores
 from halftone_jax.core.jax_pixels import Image, as_image
 from halftone_jax.methods import ordered
 from halftone_jax.methods.catalog import Spec, lookup
+from halftone_jax.methods.colour.inks import Inks
+from halftone_jax.methods.colour.palette import as_palette
 from halftone_jax.methods.dbs import DBS, direct_binary_search
 from halftone_jax.methods.diffusion.engine import diffuse_fixed, diffuse_variable
 from halftone_jax.methods.diffusion.kernel import Kernel, VariableKernel
@@ -35,30 +37,38 @@ def halftone(
     levels: Levels | None = None,
     linear: bool = False,
     key: jax.Array | None = None,
+    *,
+    palette: Any = None,
 ) -> jax.Array:
-    """Renders gray with dots. It is compiled already, and also works under `jit` and `vmap`.
+    """Renders a picture with dots. It is compiled already, and also works under `jit` and `vmap`.
+
+    Its gradient is zero, because dots do not change smoothly. `soft_halftone` has a useful one.
 
     Args:
-        image: [..., height, width]: unsigned integers over their full range, floats in [0, 1],
-            or bool.
+        image: [..., height, width], or [..., height, width, 3] with a palette: unsigned integers
+            over their full range, floats in [0, 1], or bool. Or a Pillow image.
         method: A name in `METHODS`, or a spec such as a `Kernel` or a `Screen`.
         levels: For screens and kernels, a count of evenly spaced grays, or a panel's grays from
             0 to 1. None gives the method's own.
-        linear: Takes the image and the grays as sRGB, and mixes the dots in linear light.
+        linear: Takes the image and the grays or colours as sRGB, and mixes dots in linear light.
         key: For the methods that use noise: one key for all images, or an array with a key per
             image. None stands for `jax.random.key(0)`.
+        palette: For screens and kernels: a `Palette`, a name in `PALETTES`, or a list of colours.
 
     Returns:
-        The halftone, with the image's shape, dtype and range.
+        The halftone, with the image's shape, dtype and range. With a palette, it holds the codes.
     """
-    spec, pixels = lookup(method), as_image(image)
-    render = functools.partial(_render, spec=spec, tones=_tones(spec, levels, linear), size=None)
-    seeds = _seeds(key, pixels)
-    # Screens run at the speed of memory, and a kernel has leaves only if it is traced.
-    if spec.family in ("ordered", "multitone", "random") or jax.tree.leaves(spec):
+    spec, pixels = lookup(method), as_image(image, colour=palette is not None)
+    tones = _tones(spec, levels, linear, palette)
+    render = functools.partial(_render, spec=spec, tones=tones, size=None)
+    batch, _ = _batch_and_size(pixels, tones)
+    seeds = None if key is None else seeds_of(key, batch)
+    # Gray screens run at the speed of memory, and a kernel has leaves only if it is traced.
+    is_screen = spec.family in ("ordered", "multitone", "random")
+    if (is_screen and palette is None) or jax.tree.leaves(spec):
         return render(pixels, seeds)
     least = 1 << 15 if isinstance(spec, DBS) else 1 << 20
-    return cores.over_batch(render, pixels.shape[:-2], pixels, seeds, least=least)
+    return cores.over_batch(render, batch, pixels, seeds, least=least)
 
 
 def halftone_any_size(
@@ -67,15 +77,48 @@ def halftone_any_size(
     levels: Levels | None = None,
     linear: bool = False,
     key: jax.Array | None = None,
+    *,
+    palette: Any = None,
 ) -> np.ndarray:
-    """The dots of `halftone`, from and to NumPy, without a compilation for every new size."""
-    spec, pixels = lookup(method), as_image(image)
-    *batch, height, width = pixels.shape
-    padded = np.zeros((*batch, *_padded_shape(height, width)), pixels.dtype)
-    padded[..., :height, :width] = pixels
-    size = np.array([height, width], np.int32)
-    dots = _render(padded, _seeds(key, pixels), spec, _tones(spec, levels, linear), size)
-    return np.asarray(dots)[..., :height, :width]
+    """The dots of `halftone`, from and to NumPy, without a compilation for every new size.
+
+    A batch, such as the channels [3, height, width] of a page, goes one image at a time.
+    """
+    spec, pixels = lookup(method), as_image(image, colour=palette is not None)
+    return _each_padded(_render, pixels, spec, _tones(spec, levels, linear, palette), key)
+
+
+def palette_indices(
+    image: np.ndarray,
+    method: str | Spec,
+    palette: Any,
+    linear: bool = False,
+    key: jax.Array | None = None,
+) -> np.ndarray:
+    """As `halftone_any_size`, but gives each pixel's uint8 index in the palette, as files do."""
+    spec, pixels = lookup(method), as_image(image, colour=True)
+    render = functools.partial(_render, as_indices=True)
+    return _each_padded(render, pixels, spec, _tones(spec, None, linear, palette), key)
+
+
+def _each_padded(
+    render: Callable[..., jax.Array],
+    pixels: Image,
+    spec: Spec,
+    tones: Tones | Inks,
+    key: jax.Array | None,
+) -> np.ndarray:
+    batch, (height, width) = _batch_and_size(pixels, tones)
+    seeds = None if key is None else np.asarray(seeds_of(key, batch))
+    padded = np.zeros((*_padded_shape(height, width), *tones.channels), pixels.dtype)
+    size, results = np.array([height, width], np.int32), []
+    for index in np.ndindex(batch):
+        padded[:height, :width] = pixels[index]
+        dots = render(padded, None if seeds is None else seeds[index], spec, tones, size)
+        results.append(np.asarray(dots)[:height, :width])
+    if not results:
+        return np.asarray(render(pixels, None, spec, tones, None))
+    return np.reshape(results, (*batch, *results[0].shape)) if batch else results[0]
 
 
 def _padded_shape(height: int, width: int) -> tuple[int, ...]:
@@ -88,36 +131,51 @@ def _padded_shape(height: int, width: int) -> tuple[int, ...]:
     return tuple(length + -length % step for length, step in zip(lengths, steps, strict=True))
 
 
-def _tones(spec: Spec, levels: Levels | None, linear: bool) -> Tones:
-    tones = Tones.of(getattr(spec, "levels", 2) if levels is None else levels, linear)
+def _tones(spec: Spec, levels: Levels | None, linear: bool, palette: Any) -> Tones | Inks:
+    if palette is None:
+        tones: Tones | Inks
+        tones = Tones.of(getattr(spec, "levels", 2) if levels is None else levels, linear)
+    elif levels is None:
+        tones = Inks.of(as_palette(palette), bool(linear))
+    else:
+        raise ValueError("give levels or a palette, not both")
     if type(spec) in _TWO_LEVEL_ENGINES and not tones.is_black_and_white:
         raise ValueError(
-            f"{type(spec).__name__} makes black and white only; levels need a screen or a kernel"
+            f"{type(spec).__name__} makes black and white only; "
+            f"{'levels need' if palette is None else 'a palette needs'} a screen or a kernel"
         )
     return tones
 
 
-def _seeds(key: jax.Array | None, images: Image) -> jax.Array | None:
-    return None if key is None else seeds_of(key, images.shape[:-2])
+def _batch_and_size(image: Image, tones: Tones | Inks) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    shape = image.shape[: image.ndim - len(tones.channels)]
+    return shape[:-2], shape[-2:]
 
 
-@jax.jit
+@jax.jit(static_argnames="as_indices")
 def _render(
-    image: jax.Array, seeds: jax.Array | None, spec: Spec, tones: Tones, size: jax.Array | None
+    image: jax.Array,
+    seeds: jax.Array | None,
+    spec: Spec,
+    tones: Any,
+    size: jax.Array | None,
+    as_indices: bool = False,
 ) -> jax.Array:
     """`size` is the part of a padded image that is real."""
+    batch, shape = _batch_and_size(image, tones)
     if not image.size:
-        return image
-    gray = tones.to_mixing_scale(lax.stop_gradient(image).reshape(-1, *image.shape[-2:]))
+        return jnp.zeros((*batch, *shape), jnp.uint8) if as_indices else image
+    gray = tones.to_mixing_scale(lax.stop_gradient(image).reshape(-1, *shape, *tones.channels))
     seeds = seeds_of(None, gray.shape[:1]) if seeds is None else seeds.ravel()
-    size = jnp.array(gray.shape[1:], jnp.int32) if size is None else size
-    codes = _gray_indices(gray, spec, tones, seeds, size)
-    return tones.paint(codes, image.dtype).reshape(image.shape)
+    size = jnp.array(shape, jnp.int32) if size is None else size
+    ranks = _ranks(gray, spec, tones, seeds, size).reshape(*batch, *shape)
+    return tones.indices(ranks) if as_indices else tones.paint(ranks, image.dtype)
 
 
-def _gray_indices(
-    gray: jax.Array, spec: Spec, tones: Tones, seeds: jax.Array, size: jax.Array
+def _ranks(
+    gray: jax.Array, spec: Spec, tones: Tones | Inks, seeds: jax.Array, size: jax.Array
 ) -> jax.Array:
+    """Which tone each pixel takes, counted from the darkest."""
     match spec:
         case ordered.Screen():
             return ordered.screen_dither(gray, spec, tones)
@@ -127,16 +185,13 @@ def _gray_indices(
             return ordered.random_dither(gray, seeds, tones)
         case Kernel():
             engine = functools.partial(
-                diffuse_fixed,
-                taps=spec.taps,
-                serpentine=spec.serpentine,
-                tones=tones,
-                bounds=spec.bounds,
+                diffuse_fixed, taps=spec.taps, serpentine=spec.serpentine, bounds=spec.bounds
             )
-            return _with_vmap_as_batch(engine)(gray, jnp.tile(spec.shares, (len(gray), 1)), size)
+            shares = jnp.tile(spec.shares, (len(gray), 1))
+            return _with_vmap_as_batch(engine)(gray, shares, size, tones)
         case VariableKernel():
-            engine = functools.partial(diffuse_variable, kernel=spec, tones=tones)
-            return _with_vmap_as_batch(engine)(gray, seeds, size)
+            engine = functools.partial(diffuse_variable, kernel=spec)
+            return _with_vmap_as_batch(engine)(gray, seeds, size, tones)
         case _:
             search = _TWO_LEVEL_ENGINES[type(spec)]
             batched = _with_vmap_as_batch(lambda gray, seeds, size: search(gray, spec, size, seeds))
@@ -144,7 +199,7 @@ def _gray_indices(
 
 
 def _with_vmap_as_batch(engine: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
-    """Makes `vmap` lengthen the batch of `engine(gray, per_image, size)`, keeping its layouts."""
+    """Makes `vmap` lengthen the batch of `engine(gray, per_image, *shared)`, for its layout."""
     wrapped = jax.custom_batching.custom_vmap(lambda *args: engine(*args))
 
     @wrapped.def_vmap
@@ -153,7 +208,7 @@ def _with_vmap_as_batch(engine: Callable[..., jax.Array]) -> Callable[..., jax.A
             lax.collapse(arg if is_mapped else lax.broadcast(arg, (count,)), 0, 2)
             for arg, is_mapped in zip(args[:2], mapped[:2], strict=True)
         )
-        codes = wrapped(gray, per_image, args[2])
+        codes = wrapped(gray, per_image, *args[2:])
         return codes.reshape(count, -1, *codes.shape[1:]), True
 
     return wrapped

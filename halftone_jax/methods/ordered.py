@@ -10,6 +10,8 @@ from jax.typing import ArrayLike
 
 from halftone_jax.core.jax_pixels import to_fixed
 from halftone_jax.core.pixels import WHITE, white_of
+from halftone_jax.methods.colour.inks import Inks
+from halftone_jax.methods.colour.screening import PARTS, screen_colours
 from halftone_jax.methods.noise import pixel_noise
 from halftone_jax.methods.tones import Tones
 
@@ -87,8 +89,12 @@ class RandomDither:
     family: ClassVar[str] = "random"
 
 
-def screen_dither(gray: jax.Array, screen: Screen, tones: Tones) -> jax.Array:
-    """The index into `tones` of each pixel of [n, height, width]."""
+def screen_dither(gray: jax.Array, screen: Screen, tones: Tones | Inks) -> jax.Array:
+    """The index into `tones` of each pixel of [n, height, width, ...]."""
+    if isinstance(tones, Inks):
+        thresholds = jnp.broadcast_to(_fixed_thresholds(screen, gray.shape[:3]), gray.shape[:3])
+        # A lone threshold mixes nothing, and asks for the nearest colour.
+        return screen_colours(gray, thresholds, tones, parts=PARTS if np.any(screen.ranks) else 1)
     if tones.is_black_and_white and gray.dtype != bool:
         # Comparing in the image's own dtype runs at the speed of memory.
         tile = screen.tile * white_of(gray.dtype)
@@ -97,8 +103,10 @@ def screen_dither(gray: jax.Array, screen: Screen, tones: Tones) -> jax.Array:
     return _round_above(tones.position(to_fixed(gray)), _fixed_thresholds(screen, gray.shape))
 
 
-def rim_dither(gray: jax.Array, spec: RimmedScreen, tones: Tones) -> jax.Array:
+def rim_dither(gray: jax.Array, spec: RimmedScreen, tones: Tones | Inks) -> jax.Array:
     """Adds up two ordered dithers, of the image darkened and lightened by half the rim."""
+    if isinstance(tones, Inks):  # A palette's own in-between colours make the rims.
+        return screen_dither(gray, spec.screen, tones)
     if tones != Tones.of(spec.levels, linear=False):
         raise ValueError("a rimmed screen takes neither other levels nor linear light")
     pixels = to_fixed(gray)
@@ -107,11 +115,13 @@ def rim_dither(gray: jax.Array, spec: RimmedScreen, tones: Tones) -> jax.Array:
     return (pixels - spread > thresholds).astype(jnp.uint8) + (pixels + spread > thresholds)
 
 
-def random_dither(gray: jax.Array, seeds: jax.Array, tones: Tones) -> jax.Array:
-    """The index into `tones` of each pixel of [n, height, width], with a seed per image."""
+def random_dither(gray: jax.Array, seeds: jax.Array, tones: Tones | Inks) -> jax.Array:
+    """The index into `tones` of each pixel of [n, height, width, ...], with a seed per image."""
     rows, cols = jnp.ogrid[: gray.shape[1], : gray.shape[2]]
-    noise = pixel_noise(seeds[:, None, None], rows, cols)
-    return _round_above(tones.position(to_fixed(gray)), (noise % WHITE).astype(jnp.int32))
+    thresholds = (pixel_noise(seeds[:, None, None], rows, cols) % WHITE).astype(jnp.int32)
+    if isinstance(tones, Inks):
+        return screen_colours(gray, thresholds, tones)
+    return _round_above(tones.position(to_fixed(gray)), thresholds)
 
 
 def _round_above(position: jax.Array, thresholds: jax.Array) -> jax.Array:

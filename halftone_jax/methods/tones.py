@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +24,8 @@ class Tones:
 
     grays: tuple[float, ...]
     linear: bool
+
+    channels: ClassVar[tuple[int, ...]] = ()
 
     @classmethod
     def of(cls, levels: Levels, linear: bool) -> "Tones":
@@ -48,15 +51,11 @@ class Tones:
     @property
     def fixed(self) -> np.ndarray:
         """The grays on the mixing scale, from 0 to `WHITE`."""
-        grays = np.array(self.grays)
-        return np.round(WHITE * (_decode_srgb(grays) if self.linear else grays)).astype(np.int32)
+        return light_of(np.array(self.grays), self.linear)
 
     def to_mixing_scale(self, image: jax.Array) -> jax.Array:
         """The image in the light in which dots mix, within the range that they can reach."""
-        if self.linear:
-            # A table, because powers round differently from one device to the next.
-            light = np.round(WHITE * _decode_srgb(np.linspace(0, 1, WHITE + 1)))
-            image = jnp.asarray(light.astype(np.uint16))[to_fixed(image)]
+        image = to_light(image) if self.linear else image
         if self.grays[0] > 0 or self.grays[-1] < 1:
             image = jnp.clip(to_fixed(image), self.fixed[0], self.fixed[-1]).astype(jnp.uint16)
         return image
@@ -69,15 +68,29 @@ class Tones:
         table = np.interp(np.arange(WHITE + 1), self.fixed, np.arange(steps + 1) * WHITE)
         return jnp.asarray(np.round(table).astype(np.int32))[pixels]
 
-    def paint(self, codes: jax.Array, dtype: DTypeLike) -> jax.Array:
+    def paint(self, indices: jax.Array, dtype: DTypeLike) -> jax.Array:
         """The image whose pixels are the grays with these indices."""
-        palette = np.array(self.grays) * white_of(dtype)
-        if not jnp.issubdtype(dtype, jnp.floating):
-            palette = np.round(palette)
-        palette = palette.astype(dtype)
-        if len(palette) == 2:
-            return jnp.where(codes, palette[1], palette[0])
-        return jnp.asarray(palette).at[codes].get(mode="promise_in_bounds")
+        grays = in_dtype(np.array(self.grays), dtype)
+        if len(grays) == 2:
+            return jnp.where(indices, grays[1], grays[0])
+        return jnp.asarray(grays).at[indices].get(mode="promise_in_bounds")
+
+
+def in_dtype(grays: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """Grays from 0 to 1 in the range of a dtype."""
+    scaled = grays * white_of(dtype)
+    return (scaled if jnp.issubdtype(dtype, jnp.floating) else np.round(scaled)).astype(dtype)
+
+
+def light_of(grays: np.ndarray, linear: bool) -> np.ndarray:
+    """Grays from 0 to 1 on the mixing scale, from 0 to `WHITE`."""
+    return np.round(WHITE * (_decode_srgb(grays) if linear else grays)).astype(np.int32)
+
+
+def to_light(image: jax.Array) -> jax.Array:
+    """An sRGB image in linear light. By table, because powers round differently on each device."""
+    table = light_of(np.linspace(0, 1, WHITE + 1), linear=True).astype(np.uint16)
+    return jnp.asarray(table)[to_fixed(image)]
 
 
 @functools.cache

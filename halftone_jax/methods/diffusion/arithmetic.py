@@ -1,7 +1,7 @@
 """What happens at one pixel. Both scans use it, which is why they give the same dots."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 
 from halftone_jax.core.pixels import WHITE
+from halftone_jax.methods.colour.inks import Inks, rank_of
 from halftone_jax.methods.tones import Tones
 
 Taps = tuple[tuple[int, int], ...]
@@ -31,16 +32,23 @@ def to_shares(fractions: Any, bits: int = SHARE_BITS) -> Any:
 class Quantizer:
     """Rounds a pixel's value to the nearest gray.
 
+    A scan stores what `choose` gives, and takes the `error` and the `index` from that.
+
     Attributes:
         nearest: For each 16-bit value, the nearest gray << 8 | its index. None: black and white.
         bounds: What values are limited to, if anything.
     """
 
-    nearest: jax.Array | None
+    nearest: Any
     bounds: tuple[int, int] | None = dataclasses.field(metadata={"static": True})
 
+    channels: ClassVar[tuple[int, ...]] = Tones.channels
+    """The axes of a value before its lanes."""
+
     @classmethod
-    def of(cls, tones: Tones, bounds: tuple[int, int] | None = None) -> "Quantizer":
+    def of(cls, tones: Tones | Inks, bounds: tuple[int, int] | None = None) -> "Quantizer":
+        if isinstance(tones, Inks):
+            return PaletteQuantizer(tones, bounds)
         if tones.is_black_and_white:
             return cls(None, bounds)
         grays = tones.fixed
@@ -52,7 +60,17 @@ class Quantizer:
         value = pixel + ((received + (1 << SHARE_BITS - 1)) >> SHARE_BITS)
         return value if self.bounds is None else jnp.clip(value, *self.bounds)
 
-    def round(self, value: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def choose(self, value: jax.Array) -> jax.Array:
+        """A gray is so quickly rounded that its value can stand for the choice."""
+        return value
+
+    def error(self, value: jax.Array, choice: jax.Array) -> jax.Array:
+        return value - self._round(choice)[0]
+
+    def index(self, choice: jax.Array) -> jax.Array:
+        return self._round(choice)[1]
+
+    def _round(self, value: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The gray nearest to a value, and its index."""
         if self.nearest is None:
             all_ones_if_white = (WHITE // 2 - value) >> 31  # A select could become a branch.
@@ -76,17 +94,41 @@ class Quantizer:
         return 1 if self.nearest is None else BLOCK
 
 
-def read_row(array: jax.Array, row: Any, start: Any, count: int) -> jax.Array:
-    """array[row, start : start + count] for traced indices that are not negative."""
-    return lax.dynamic_slice(array, _corner(array, row, start), (1, count, *array.shape[2:]))[0]
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class PaletteQuantizer(Quantizer):
+    """Rounds values [3, lanes] to the nearest colour. `nearest` is the palette's `Inks`."""
+
+    channels: ClassVar[tuple[int, ...]] = Inks.channels
+
+    def choose(self, value: jax.Array) -> jax.Array:
+        return self.nearest.nearest(value)
+
+    def error(self, value: jax.Array, choice: jax.Array) -> jax.Array:
+        return self.nearest.error(value, choice)
+
+    def index(self, choice: jax.Array) -> jax.Array:
+        return rank_of(choice)
 
 
-def write_row(array: jax.Array, row: Any, start: Any, values: jax.Array) -> jax.Array:
-    """Sets array[row, start : start + len(values)]; XLA does this in place."""
-    return lax.dynamic_update_slice(array, values[None], _corner(array, row, start))
+def read_row(
+    array: jax.Array, row: Any, start: Any = 0, count: int | None = None, axis: int = -1
+) -> jax.Array:
+    """array[row], or `count` entries of it along an axis, for traced indices of 0 or more."""
+    shape = [1, *array.shape[1:]]
+    shape[axis] = count if count is not None else shape[axis]
+    return lax.dynamic_slice(array, _corner(array, row, start, axis), shape)[0]
 
 
-def _corner(array: jax.Array, row: Any, start: Any) -> list[Any]:
+def write_row(
+    array: jax.Array, row: Any, values: jax.Array, start: Any = 0, axis: int = -1
+) -> jax.Array:
+    """Sets what `read_row` reads; XLA does this in place."""
+    return lax.dynamic_update_slice(array, values[None], _corner(array, row, start, axis))
+
+
+def _corner(array: jax.Array, row: Any, start: Any, axis: int) -> list[Any]:
     """Unsigned, which spares XLA the checks for negative indices."""
-    indices = (row, start, *(0 for _ in array.shape[2:]))
+    indices = [row, *(0 for _ in array.shape[1:])]
+    indices[axis] = start
     return [lax.convert_element_type(index, jnp.uint32) for index in indices]

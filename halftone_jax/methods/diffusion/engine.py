@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from halftone_jax.methods.colour.inks import Inks
 from halftone_jax.methods.diffusion import rows, wavefront
 from halftone_jax.methods.diffusion.arithmetic import BLOCK, Quantizer, Taps
 from halftone_jax.methods.diffusion.kernel import VariableKernel
@@ -26,16 +27,16 @@ def diffuse_fixed(
     gray: jax.Array,
     shares: jax.Array,
     size: jax.Array,
+    tones: Tones | Inks,
     *,
     taps: Taps,
     serpentine: bool,
-    tones: Tones,
     bounds: tuple[int, int] | None,
 ) -> jax.Array:
-    """The gray index of each pixel of [n, height, width], given shares [n, taps]."""
+    """The index of each pixel of [n, height, width, ...], given shares [n, taps]."""
     quantizer = Quantizer.of(tones, bounds)
     crowd = len(gray) >= CPU_LANES and gray.shape[2] <= NARROW and jax.default_backend() == "cpu"
-    if serpentine or crowd or not wavefront.suits(taps, *gray.shape[1:]):
+    if serpentine or crowd or not wavefront.suits(taps, *gray.shape[1:3]):
         return _by_rows(
             gray, shares, lambda s: FixedWeighting(s.T), size, quantizer, taps, serpentine
         )
@@ -52,9 +53,14 @@ def diffuse_fixed(
 
 
 def diffuse_variable(
-    gray: jax.Array, seeds: jax.Array, size: jax.Array, *, kernel: VariableKernel, tones: Tones
+    gray: jax.Array,
+    seeds: jax.Array,
+    size: jax.Array,
+    tones: Tones | Inks,
+    *,
+    kernel: VariableKernel,
 ) -> jax.Array:
-    """The gray index of each pixel of [n, height, width], with a seed per image."""
+    """The index of each pixel of [n, height, width, ...], with a seed per image."""
 
     def weighting(seeds: jax.Array) -> Weighting:
         return VariableWeighting(seeds, kernel, tones)
@@ -71,7 +77,7 @@ def _by_rows(
     taps: Taps,
     serpentine: bool,
 ) -> jax.Array:
-    count, height, width = gray.shape
+    count, height, width, *channels = gray.shape
     images, strips, strip_width = _lanes(count, width, taps)
     pixels = in_whole_blocks(gray, (images, BLOCK, strips * strip_width))
     per_image = jnp.pad(per_image, [(0, -count % images)] + [(0, 0)] * (per_image.ndim - 1))
@@ -81,7 +87,7 @@ def _by_rows(
         return rows.diffuse(args[0], weighting(per_lane), size, quantizer, taps, serpentine)
 
     groups = (
-        pixels.reshape(-1, images, pixels.shape[1], strips, strip_width),
+        pixels.reshape(-1, images, pixels.shape[1], strips, strip_width, *channels),
         per_image.reshape(-1, images, *per_image.shape[1:]),
     )
     return quantizer.unpack(lax.collapse(lax.map(one_group, groups), 0, 2)[:count, :height], width)

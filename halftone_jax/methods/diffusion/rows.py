@@ -35,18 +35,19 @@ def diffuse(
     taps: Taps,
     serpentine: bool,
 ) -> jax.Array:
-    """The packed rows of images [image, height, strip, column], of which `size` is real.
+    """The packed rows of images [image, height, strip, column, ...], of which `size` is real.
 
     The lanes of `weighting` go through the images for each strip in turn.
     """
-    images, height, strips, width = pixels.shape
+    images, height, strips, width, *channels = pixels.shape
     scan = functools.partial(
         _scan, taps=taps, serpentine=serpentine, dtype=pixels.dtype, images=images
     )
-    by_row = to_words(pixels, axis=1).transpose(1, 2, 0, 3).reshape(-1, strips * images, width)
+    by_row = to_words(lax.collapse(pixels, 3), axis=1).transpose(1, 2, 0, 3)
     # A kernel that does nothing keeps XLA from fusing the two transposes. Fused, they read the
     # lanes a whole image apart, and those reads compete for the same cache lines.
-    words = as_one_kernel(lambda rows: rows)(by_row).swapaxes(1, 2)
+    words = as_one_kernel(lambda rows: rows)(lax.collapse(by_row, 1, 3)).swapaxes(1, 2)
+    words = words.reshape(-1, width, *channels, strips * images)
     packed = as_one_kernel(scan)(words, weighting, size, quantizer)
     return lax.collapse(packed.reshape(height, -1, strips, images).transpose(3, 0, 2, 1), 2)
 
@@ -63,7 +64,7 @@ def _scan(
     images: int,
 ) -> jax.Array:
     """Returns bytes [row, byte, lane]."""
-    height, (width, lanes) = len(words) * per_word(dtype), words.shape[1:]
+    height, (width, *channels, lanes) = len(words) * per_word(dtype), words.shape[1:]
     margin = max(abs(ahead) for _, ahead in taps)
     slots = taps[-1][0] + 1
     lefts = jnp.arange(lanes, dtype=jnp.int32) // images * width
@@ -72,19 +73,19 @@ def _scan(
         return 1 - 2 * (row & 1) if serpentine else 1
 
     def from_above(row: jax.Array, past: tuple[Any, ...]) -> jax.Array:
-        total = jnp.zeros((width, lanes), jnp.int32)
+        total = jnp.zeros(words.shape[1:], jnp.int32)
         for tap, (down, ahead) in enumerate(taps):
             if down:
                 start = margin - ahead * direction(row - down)
-                errors, shares = _read(past, (row - down) % slots, start, width)
-                total += jnp.broadcast_to(weighting.share(tap, shares), errors.shape) * errors
+                errors, shares = _read(past, (row - down) % slots, start, width, 1)
+                total += _times(weighting.share(tap, shares), errors)
         return total
 
     def remember(ring: jax.Array, row: jax.Array, values: jax.Array) -> jax.Array:
-        ring = write_row(ring, row % slots, margin, values)
+        ring = write_row(ring, row % slots, values, margin, 1)
         if lanes > images:
-            ring = write_row(ring, row % slots, 0, _moved(values[width - margin :], images))
-            ring = write_row(ring, row % slots, margin + width, _moved(values[:margin], -images))
+            ring = write_row(ring, row % slots, _moved(values[width - margin :], images), 0, 1)
+            ring = write_row(ring, row % slots, _moved(values[:margin], -images), margin + width, 1)
         return ring
 
     def run_row(row: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -99,12 +100,14 @@ def _scan(
             results = _join_strips(run, results, images)
         else:
             _, results = run.along(results)
-        out = write_row(out, row, 0, quantizer.pack(results & 255))
+        out = write_row(out, row, quantizer.pack(results.reshape(width, -1, lanes)[:, 0] & 255))
         return remember(past_errors, row, results >> 8), past_shares, results, out
 
-    ring = jnp.zeros((slots, width + 2 * margin, lanes), jnp.int32)
+    def ring(*channels: int) -> jax.Array:
+        return jnp.zeros((slots, width + 2 * margin, *channels, lanes), jnp.int32)
+
     out = jnp.zeros((height, width // BLOCK * quantizer.bytes_per_block, lanes), jnp.uint8)
-    start = ring, ring, jnp.zeros((width, lanes), jnp.int32), out
+    start = ring(*channels), ring(*[1] * len(channels)), jnp.zeros(words.shape[1:], jnp.int32), out
     return lax.fori_loop(0, size[0], run_row, start)[-1]
 
 
@@ -121,13 +124,13 @@ class _Run(NamedTuple):
 
     def nothing_handed(self) -> Handover:
         reach = max((ahead for down, ahead in self.taps if not down), default=1)
-        return [jnp.zeros(len(self.lengths), jnp.int32)] * reach
+        return [jnp.zeros(self.from_above.shape[1:], jnp.int32)] * reach
 
     def along(
         self, results: jax.Array, handed: Handover | None = None
     ) -> tuple[Handover, jax.Array]:
-        """Sets `results` to error << 8 | gray index, with no error past the real pixels."""
-        width, lanes = results.shape
+        """Sets `results` to error << 8 | index, with no error past the real pixels."""
+        width, *channels, lanes = results.shape
         # A single lane skips its padding, since a mask would lengthen the chain between pixels.
         length = self.lengths[0] if lanes == 1 else width
         first = jnp.where(self.direction > 0, 0, length - 1)
@@ -135,17 +138,20 @@ class _Run(NamedTuple):
         def run_pixel(step: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
             pending, results = state
             col = first + self.direction * step
-            note, received = _read((self.notes, self.from_above), col, 0, lanes)
+            note, received = _read((self.notes, self.from_above), col)
             value = self.quantizer.value(note.pixel, received + pending[0])
-            gray, index = self.quantizer.round(note.judged(value))
-            error = value - gray if lanes == 1 else jnp.where(col < self.lengths, value - gray, 0)
-            results = write_row(results, col, 0, error << 8 | index)
+            choice = self.quantizer.choose(note.judged(value))
+            choice = lax.optimization_barrier(choice) if channels else choice
+            error = self.quantizer.error(value, choice)
+            error = error if lanes == 1 else jnp.where(col < self.lengths, error, 0)
+            index = jnp.broadcast_to(self.quantizer.index(choice), error.shape)
+            results = write_row(results, col, error << 8 | index)
             if lanes > 1:  # Reading it back keeps XLA from computing it again for each of its uses.
-                error = read_row(results, col, 0, lanes) >> 8
+                error = read_row(results, col) >> 8
             pending = [*pending[1:], jnp.zeros_like(error)]
             for tap, (down, ahead) in enumerate(self.taps):
                 if not down:
-                    pending[ahead - 1] += self.weighting.share(tap, note.shares) * error
+                    pending[ahead - 1] += _times(self.weighting.share(tap, note.shares), error)
             return pending, results
 
         def run_two(turn: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -181,5 +187,9 @@ def _moved(values: jax.Array, lanes: int) -> jax.Array:
     return lax.pad(values, jnp.int32(0), [(0, 0, 0)] * (values.ndim - 1) + [(lanes, -lanes, 0)])
 
 
-def _read(arrays: Any, row: Any, start: Any, count: int) -> Any:
-    return jax.tree.map(lambda array: read_row(array, row, start, count), arrays)
+def _times(shares: jax.Array, errors: jax.Array) -> jax.Array:
+    return jnp.broadcast_to(shares, errors.shape) * errors
+
+
+def _read(arrays: Any, *where: Any) -> Any:
+    return jax.tree.map(lambda array: read_row(array, *where), arrays)

@@ -14,6 +14,7 @@ need the last lanes' errors from the previous round, which a delay line copies i
 """
 
 import functools
+import math
 from typing import Any
 
 import jax
@@ -49,7 +50,9 @@ def diffuse(
     scan = functools.partial(
         _scan, taps=taps, shape=(height, width), lanes=lanes, dtype=pixels.dtype
     )
-    skewed = as_one_kernel(scan)(to_words(pixels, axis=1), shares, size, quantizer)
+    skewed = as_one_kernel(scan)(
+        to_words(pixels.reshape(height, -1), axis=1), shares, size, quantizer
+    )
 
     rounds, lane = jnp.divmod(jnp.arange(height), lanes)
     period = jnp.maximum(_blocks_per_row(taps, size[1]), lanes)
@@ -92,38 +95,43 @@ def _scan(
     # Both rings have power-of-two lengths, so that a mask wraps their indices.
     ring_mask = (1 << max(BLOCK * down + ahead for down, ahead in taps).bit_length()) - 1
     delay_mask = (1 << (BLOCK * (longest - lanes)).bit_length()) - 1
+    channels, samples = quantizer.channels, math.prod(quantizer.channels)
 
     def run_block(time: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         ring, delay_line, row, col, out = state
-        first = row * words.shape[1] + lax.div(col, jnp.int32(per_word(dtype)))
-        index = first[None] + jnp.arange(BLOCK // per_word(dtype))[:, None]
+        first = row * words.shape[1] + lax.div(col * samples, jnp.int32(per_word(dtype)))
+        index = first[None] + jnp.arange(BLOCK * samples // per_word(dtype))[:, None]
         block = words.ravel().at[index].get(mode="clip", wrap_negative_indices=False)
 
         def run_pixel(k: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-            ring, delay_line, values = state
+            ring, delay_line, values, choices = state
             now = time * BLOCK + k
             received: Any = sum(
                 share * read_row(ring, now - BLOCK * down - ahead & ring_mask, front - down, lanes)
                 for share, (down, ahead) in zip(shares, taps, strict=True)
             )
-            value = quantizer.value(read_pixels(block, k, dtype), received)
-            # Reading it back keeps XLA from computing the sum again for each of its uses.
-            values = write_row(values, k, 0, value)
-            value = read_row(values, k, 0, lanes)
+            pixel = jnp.stack([read_pixels(block, k * samples + c, dtype) for c in range(samples)])
+            # Reading them back keeps XLA from computing them again for each of their uses.
+            values = write_row(values, k, quantizer.value(pixel.reshape(*channels, -1), received))
+            value = choice = read_row(values, k)
+            if channels:
+                choices = write_row(choices, k, quantizer.choose(value))
+                choice = read_row(choices, k)
             inside = (col + k >= 0) & (col + k < size[1])
-            error = jnp.where(inside, value - quantizer.round(value)[0], 0)
-            ring = write_row(ring, now & ring_mask, front, error)
+            error = jnp.where(inside, quantizer.error(value, choice), 0)
+            ring = write_row(ring, now & ring_mask, error, front)
 
             last_lanes = read_row(ring, now & ring_mask, front + lanes - depth, depth)
-            delay_line = write_row(delay_line, now & delay_mask, 0, last_lanes)
-            delayed = read_row(delay_line, now - BLOCK * (period - lanes) & delay_mask, 0, depth)
-            return write_row(ring, now & ring_mask, front - depth, delayed), delay_line, values
+            delay_line = write_row(delay_line, now & delay_mask, last_lanes)
+            delayed = read_row(delay_line, now - BLOCK * (period - lanes) & delay_mask)
+            ring = write_row(ring, now & ring_mask, delayed, front - depth)
+            return ring, delay_line, values, choices
 
-        values = jnp.zeros((BLOCK, lanes), jnp.int32)
-        ring, delay_line, values = lax.fori_loop(
-            0, BLOCK, run_pixel, (ring, delay_line, values), unroll=2
+        values, choices = (jnp.zeros((BLOCK, *axes, lanes), jnp.int32) for axes in (channels, ()))
+        ring, delay_line, values, choices = lax.fori_loop(
+            0, BLOCK, run_pixel, (ring, delay_line, values, choices), unroll=2
         )
-        out = write_row(out, time, 0, quantizer.pack(quantizer.round(values)[1]))
+        out = write_row(out, time, quantizer.pack(quantizer.index(choices if channels else values)))
         ends = col + BLOCK == period * BLOCK
         return ring, delay_line, row + ends * lanes, jnp.where(ends, 0, col + BLOCK), out
 
@@ -132,8 +140,8 @@ def _scan(
 
     lane = jnp.arange(lanes, dtype=jnp.int32)
     start = (
-        jnp.zeros((ring_mask + 1, front + lanes), jnp.int32),
-        jnp.zeros((delay_mask + 1, depth), jnp.int32),
+        jnp.zeros((ring_mask + 1, *channels, front + lanes), jnp.int32),
+        jnp.zeros((delay_mask + 1, *channels, depth), jnp.int32),
         lane,
         -BLOCK * lane,
         jnp.zeros((duration(shape[0], longest), quantizer.bytes_per_block, lanes), jnp.uint8),

@@ -1,7 +1,6 @@
 """Where the row scan gets each pixel's shares and threshold: from a kernel, or from a table."""
 
 import dataclasses
-import math
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +9,7 @@ import numpy as np
 from jax import lax
 
 from halftone_jax.core.pixels import WHITE
+from halftone_jax.methods.colour.inks import Inks
 from halftone_jax.methods.diffusion.arithmetic import SHARE_BITS, to_shares
 from halftone_jax.methods.diffusion.kernel import VariableKernel
 from halftone_jax.methods.noise import pixel_noise
@@ -50,12 +50,10 @@ class VariableWeighting:
 
     seeds: jax.Array
     kernel: VariableKernel
-    tones: Tones
+    tones: Tones | Inks
 
     def notes(self, pixels: jax.Array, row: jax.Array, cols: jax.Array) -> Notes:
-        # With more levels, the way from one gray to the next stands for the whole range.
-        way = pixels if self.tones.is_black_and_white else self.tones.position(pixels) % WHITE
-        gray = lax.div(way + _PER_8_BIT_STEP // 2, jnp.int32(_PER_8_BIT_STEP))
+        gray = lax.div(self._way(pixels) + _PER_8_BIT_STEP // 2, jnp.int32(_PER_8_BIT_STEP))
 
         # One look-up fetches all, because look-ups do not vectorise.
         table = jnp.asarray(_packed_table(self.kernel))
@@ -63,10 +61,17 @@ class VariableWeighting:
         if self.kernel.modulation is None:
             return Notes(pixels, entries)
         noise = pixel_noise(self.seeds, row, cols) >> 25
-        hundredths = noise.astype(jnp.int32) * (entries & 127)
-        scale = _PER_8_BIT_STEP * np.diff(self.tones.fixed).min() / WHITE
-        raised_by = hundredths * round(scale / 100 * 2**15) >> 15
-        return Notes(pixels, entries, raised_by + math.ceil(scale / 2))  # From 127.5 to 128.
+        hundredths = noise.astype(jnp.int32).reshape(entries.shape) * (entries & 127)
+        # The least gap between tones stands for 255. The threshold starts at 128, not 127.5.
+        gap = self.tones.spacing[0] if self.tones.channels else int(np.diff(self.tones.fixed).min())
+        per_hundredth = (gap * 2**13 + 6375 // 2) // 6375  # Which is gap / 255 / 100 << 15.
+        return Notes(pixels, entries, (hundredths * per_hundredth >> 15) - (-gap // 510))
+
+    def _way(self, pixels: jax.Array) -> jax.Array:
+        """The gray that picks the weights: a colour's green, or the way between two levels."""
+        if isinstance(self.tones, Inks):
+            return pixels[:, 1:2]
+        return pixels if self.tones.is_black_and_white else self.tones.position(pixels) % WHITE
 
     def share(self, tap: int, entries: Any) -> jax.Array:
         ahead, behind = entries >> 19 & 0x1FFF, entries >> 7 & 0xFFF

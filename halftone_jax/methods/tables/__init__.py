@@ -1,7 +1,9 @@
 """The numbers that define the catalog's methods, each with its credit. Users add their own."""
 
+import difflib
 import json
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +23,15 @@ def read_table(table: str, build: Callable[[Any], T]) -> dict[str, T]:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise ValueError(f"{place}: {cause}") from error
     return built
+
+
+def named(name: str, entries: Mapping[str, T], kind: str) -> T:
+    """The entry of this name, whatever its case and with hyphens or spaces for underscores."""
+    key = name if name in entries else re.sub(r"[-\s]+", "_", name.strip().lower())
+    if key not in entries:
+        [nearest] = difflib.get_close_matches(key, entries, n=1, cutoff=0)
+        raise ValueError(f"unknown {kind} {name!r}; did you mean {nearest!r}?")
+    return entries[key]
 
 
 def by_name(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:

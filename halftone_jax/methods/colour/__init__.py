@@ -1,0 +1,1 @@
+"""Halftones in the colours of a palette."""
