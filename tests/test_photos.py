@@ -60,8 +60,8 @@ def test_the_trees_find_what_all_pairs_find(monkeypatch):
 
 @pytest.mark.parametrize("colour", [False, True])
 def test_photos_come_in_colour_if_asked(tmp_path, colour):
-    Image.new("RGB", (40, 20), (200, 100, 0)).save(tmp_path / "a.png")
+    Image.new("RGB", (40, 20), (200, 110, 0)).save(tmp_path / "a.png")
     Image.new("L", (16, 16), 70).save(tmp_path / "b.png")
     reader = PhotoReader(PhotoSettings(photos=tmp_path, size=16), min_scenes=1, colour=colour)
-    expected = [[200, 100, 0], [70, 70, 70]] if colour else [119, 70]
+    expected = [[200, 110, 0], [70, 70, 70]] if colour else [124, 70]
     assert reader.read_all().pixels.mean((-2, -1)).tolist() == expected
