@@ -1,13 +1,10 @@
+import os
+
 import jax
 import pytest
 
-from halftone_jax.models import kernel_network, pattern_network, restorer
-
 jax.config.update("jax_numpy_rank_promotion", "raise")
-# These three still add biases of rank 1.
-for module, name in (kernel_network, "apply"), (pattern_network, "logits"), (restorer, "apply"):
-    if hasattr(module, name):
-        setattr(module, name, jax.numpy_rank_promotion("allow")(getattr(module, name)))
+os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"  # For the programs that tests start.
 
 
 @pytest.fixture(autouse=True)
