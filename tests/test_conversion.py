@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 from absl import flags
-from PIL import Image, ImageCms, ImageSequence, PngImagePlugin
+from PIL import Image, ImageCms, ImageSequence
 
 from halftone_jax import images
 from halftone_jax.cli import conversion
@@ -130,11 +130,15 @@ def test_a_photo_keeps_its_exif(convert, mode):
 
 
 def test_alpha_and_timing_stay(convert):
-    text = PngImagePlugin.PngInfo()
-    text.add_text("Title", "Logo")
-    Image.fromarray(np.dstack([RGB, GRAY])).save("a.png", pnginfo=text)
+    Image.fromarray(np.dstack([RGB, GRAY])).save("a.png")
     assert convert("a.png b.tif")[0] == 0
     np.testing.assert_array_equal(tifffile.imread("b.tif"), np.dstack([RGB, GRAY]))
+
+    indexed = Image.fromarray(RGB).quantize(9)
+    indexed.save("c.gif", transparency=3)
+    assert convert("c.gif d.png")[0] == convert("c.gif d.tif")[0] == 0
+    copies = [Image.open(name).convert("RGBA") for name in ("d.png", "d.tif")]
+    np.testing.assert_array_equal(copies, [Image.open("c.gif").convert("RGBA")] * 2)
 
     first, second = Image.fromarray(GRAY), Image.fromarray(DOTS).convert("L")
     first.save("a.gif", save_all=True, append_images=[second], duration=[50, 120])

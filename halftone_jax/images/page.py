@@ -85,7 +85,7 @@ class StoredPage:
         mode: The channels, in Pillow's letters: L, P, RGB, CMYK or LAB, and then A for alpha, or a
             for alpha that the others are multiplied by.
         dpi: None if the file does not say.
-        palette: For P, uint8 [colours, 3].
+        palette: For P, uint8 [colours, 3], or [colours, 4] with alpha.
         profile: The ICC profile.
         tags: TIFF and EXIF tags, without those that say how the samples are laid out.
         text: A PNG's keywords and their texts.

@@ -46,7 +46,6 @@ class PillowFrame(Frame):
     def stored(self) -> StoredPage:
         image = self._image
         samples, mode = self._samples()
-        colours = image.getpalette() if mode == "P" else None
         tags = Image.Exif()
         with contextlib.suppress(Exception):  # Broken tags do not cost the picture.
             tags = descriptive_tags(image.getexif())
@@ -58,7 +57,7 @@ class PillowFrame(Frame):
             np.moveaxis(upright(np.moveaxis(samples, 2, 0), orientation_of(image)), 0, 2),
             mode,
             _resolution(image),
-            np.array(colours, np.uint8).reshape(-1, 3) if colours else None,
+            _palette(image) if mode == "P" else None,
             image.info.get("icc_profile") or None,
             tags,
             text,
@@ -80,7 +79,7 @@ class PillowFrame(Frame):
             if "transparency" not in image.info:
                 return gray[..., None], "L"
             return np.dstack([gray, (gray != image.info["transparency"]) * np.uint16(WHITE)]), "LA"
-        if image.has_transparency_data and image.mode not in ("LA", "La", "RGBA", "RGBa"):
+        if image.has_transparency_data and image.mode not in ("P", "LA", "La", "RGBA", "RGBa"):
             image = image.convert("LA" if image.mode in ("1", "L") else "RGBA")
         if image.mode == "1":
             is_white = np.asarray(image).view(np.uint8) != 0
@@ -163,6 +162,16 @@ def _netpbm_frames(image: ImageFile.ImageFile, file: BinaryIO, size: int) -> Ite
             return
         file.seek(end)
         image = PpmImagePlugin.PpmImageFile(file)
+
+
+def _palette(image: Image.Image) -> np.ndarray:
+    """With black for indices that lie past its end, as Pillow shows them."""
+    image = image.copy()
+    image.apply_transparency()
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    palette = np.array(image.getpalette(mode), np.uint8).reshape(-1, len(mode))
+    missing = max(0, int(np.max(image)) + 1 - len(palette))
+    return np.vstack([palette, np.tile(np.uint8([0, 0, 0, 255][: len(mode)]), (missing, 1))])
 
 
 def _timing(image: Image.Image) -> Timing:

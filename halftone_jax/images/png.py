@@ -56,8 +56,9 @@ def encode_stored(page: StoredPage) -> bytes:
     if page.profile:
         info.add(b"iCCP", b"ICC profile\0\0" + zlib.compress(page.profile))
     if page.palette is not None:
-        missing = max(0, int(page.samples.max()) + 1 - len(page.palette))
-        info.add(b"PLTE", np.pad(page.palette, ((0, missing), (0, 0))).tobytes())
+        info.add(b"PLTE", page.palette[:, :3].tobytes())
+        if page.palette.shape[1] == 4:
+            info.add(b"tRNS", page.palette[:, 3].tobytes())
     if isinstance(xmp := page.tags.pop(Tag.XMLPacket, None), bytes):
         info.add_itxt("XML:com.adobe.xmp", xmp)
     if page.tags:

@@ -220,6 +220,8 @@ def _to_pillow(stored: StoredPage) -> Image.Image:
 def encode(page: StoredPage) -> bytes:
     """One page, without loss. Black and white is Group 4 with white as zero, as a fax has it."""
     samples, mode = page.samples, page.mode
+    if page.palette is not None and page.palette.shape[1] == 4:  # A TIFF's palette has no alpha.
+        samples, mode = page.palette[samples[..., 0]], "RGBA"
     has_alpha = mode not in _PHOTOMETRICS
     options: dict[str, Any] = {
         "photometric": _PHOTOMETRICS[mode[:-1] if has_alpha else mode],
@@ -233,13 +235,13 @@ def encode(page: StoredPage) -> bytes:
         "maxworkers": 1,
         **_tag_options(page.tags),
     }
-    if page.palette is not None:
+    if page.palette is not None and mode == "P":
         padded = np.pad(page.palette, ((0, 256 - len(page.palette)), (0, 0)))
         options["colormap"] = padded.T.astype(np.uint16) * 257
     samples = samples[..., 0] if samples.shape[2] == 1 else samples
     encoded = io.BytesIO()
     if samples.dtype != bool:
-        predictor = samples.dtype.kind == "u" and page.mode != "P"
+        predictor = samples.dtype.kind == "u" and mode != "P"
         tifffile.imwrite(encoded, samples, compression="lzw", predictor=predictor, **options)
         return encoded.getvalue()
     # tifffile has no Group 4 encoder, so it takes Pillow's strip under another name.
