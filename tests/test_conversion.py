@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 from absl import flags
-from PIL import Image, ImageCms, ImageSequence
+from PIL import Image, ImageCms, ImageSequence, PngImagePlugin
 
 from halftone_jax import images
 from halftone_jax.cli import conversion
@@ -81,7 +81,7 @@ def test_a_copy_is_made_only_in_the_format_asked_for(convert):
     ],
 )
 def test_a_page_left_alone_beside_a_changed_one_keeps_what_it_had(convert, samples, options):
-    tags = [(ARTIST, "s", 0, "Archive"), (297, "H", 2, (1, 2)), (65000, "d", 1, 0.5)]
+    tags = [(ARTIST, "s", 0, "Dürer".encode()), (297, "H", 2, (1, 2)), (65000, "d", 1, 0.5)]
     with tifffile.TiffWriter("a.tif", byteorder=">") as tiff:
         tiff.write(DOTS, photometric="minisblack")
         tiff.write(samples, resolution=(300, 200), extratags=tags, description="Plate 2", **options)
@@ -93,7 +93,7 @@ def test_a_page_left_alone_beside_a_changed_one_keeps_what_it_had(convert, sampl
         for name in "photometric", "iccprofile", "colormap", "extrasamples", "resolution":
             np.testing.assert_array_equal(getattr(new, name), getattr(old, name))
         kept = [new.tags[code].value for code in (ARTIST, 297, 65000, 270)]
-        assert kept == ["Archive", (1, 2), 0.5, "Plate 2"]
+        assert kept == ["Dürer", (1, 2), 0.5, "Plate 2"]
 
 
 def test_16_bit_colour_goes_from_format_to_format(convert):
@@ -129,9 +129,13 @@ def test_a_photo_keeps_its_exif(convert, mode):
         assert png.getexif().get_ifd(EXIF)[TAKEN] == tiff.getexif()[TAKEN] == "2020:01:02 03:04:05"
 
 
-def test_alpha_and_timing_stay(convert):
-    Image.fromarray(np.dstack([RGB, GRAY])).save("a.png")
+def test_alpha_text_and_timing_stay(convert):
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Author", "Dürer")
+    Image.fromarray(np.dstack([RGB, GRAY])).save("a.png", pnginfo=text)
     assert convert("a.png b.tif")[0] == 0
+    with tifffile.TiffFile("b.tif") as tiff:
+        assert tiff.pages.first.tags[ARTIST].value == "Dürer"
     np.testing.assert_array_equal(tifffile.imread("b.tif"), np.dstack([RGB, GRAY]))
 
     indexed = Image.fromarray(RGB).quantize(9)

@@ -21,7 +21,7 @@ _MOGRIFY = ("mogrify", "-dither", "FloydSteinberg", "-remap", "pattern:gray50", 
 def comparisons(photos: Path | None) -> Iterator[timing.Comparison]:
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
-        paths = write_jpegs(photos, root / "in", COUNT)
+        paths = write_jpegs(photos, root / "in")
         megapixels = sum(images.read_gray(path).size for path in paths) / 1e6
         work = f"`dither`, {COUNT} JPEGs of {COUNT} sizes, {megapixels:.0f} megapixels in all"
         yield _compare(work, root / "in", paths, root / "folder")
@@ -43,19 +43,19 @@ def _compare(work: str, source: Path, paths: list[Path], scratch: Path) -> timin
     )
 
 
-def write_jpegs(photos: Path | None, folder: Path, count: int) -> list[Path]:
+def write_jpegs(photos: Path | None, folder: Path) -> list[Path]:
     """Colour photos at sizes drawn from 300 to 1,400 pixels a side, no two alike."""
     folder.mkdir()
     rng = np.random.default_rng(0)
     if photos:
         found = images.find_images(photos)
-        chosen = [found[index] for index in rng.permutation(len(found))[:count]]
+        chosen = [found[index] for index in rng.permutation(len(found))[:COUNT]]
         sources = [Image.open(path).convert("RGB") for path in chosen]
     else:
         names = "astronaut", "chelsea", "coffee", "rocket"
         sources = [Image.fromarray(getattr(skimage.data, name)()) for name in names]
-    sizes = rng.choice(np.arange(300, 1400), (count, 2), replace=False).tolist()
-    paths = [folder / f"{index:03}.jpg" for index in range(count)]
+    sizes = rng.choice(np.arange(300, 1400), (COUNT, 2), replace=False).tolist()
+    paths = [folder / f"{index:03}.jpg" for index in range(COUNT)]
     for index, (path, size) in enumerate(zip(paths, sizes, strict=True)):
         sources[index % len(sources)].resize(size).save(path, quality=90)
     return paths

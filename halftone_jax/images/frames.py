@@ -2,6 +2,7 @@
 
 import abc
 import math
+from typing import Any
 
 from PIL import Image
 from PIL.ExifTags import IFD
@@ -72,10 +73,17 @@ def descriptive_tags(exif: Image.Exif) -> Image.Exif:
     tags = Image.Exif()
     for code in set(exif) - _LAYOUT_TAGS:
         is_directory = code in (IFD.Exif, IFD.GPSInfo)
-        tags[code] = dict(exif.get_ifd(code)) if is_directory else exif[code]
+        tags[code] = _as_written(exif.get_ifd(code) if is_directory else exif[code])
     tags.get(IFD.Exif, {}).pop(IFD.Interop, None)
     tags.tobytes()  # Raises now for values that cannot be written.
     return tags
+
+
+def _as_written(value: Any) -> Any:
+    """Pillow reads text as Latin-1 but writes only ASCII, so text goes back to its bytes."""
+    if isinstance(value, dict):
+        return {code: _as_written(inner) for code, inner in value.items()}
+    return value.encode("latin-1") if isinstance(value, str) and not value.isascii() else value
 
 
 def _snapped(dpi: float) -> float:

@@ -88,7 +88,6 @@ class StoredPage:
         palette: For P, uint8 [colours, 3], or [colours, 4] with alpha.
         profile: The ICC profile.
         tags: TIFF and EXIF tags, without those that say how the samples are laid out.
-        text: A PNG's keywords and their texts.
     """
 
     samples: np.ndarray
@@ -97,7 +96,6 @@ class StoredPage:
     palette: np.ndarray | None = None
     profile: bytes | None = None
     tags: Image.Exif = dataclasses.field(default_factory=Image.Exif)
-    text: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
 class Patch(NamedTuple):

@@ -15,7 +15,7 @@ from PIL import Image
 from halftone_jax.core import pillow_images
 from halftone_jax.core.pillow_images import Refusal
 from halftone_jax.core.pixels import to_bytes
-from halftone_jax.images.frames import MAX_PIXELS, Frame, Unsupported, check_size, upright_dpi
+from halftone_jax.images.frames import Frame, Unsupported, check_size, upright_dpi
 from halftone_jax.images.page import Box, Dpi, Page, StoredPage
 from halftone_jax.images.pillow_frames import PillowFrame
 
@@ -166,7 +166,6 @@ def frames(file: BinaryIO) -> Iterator[Picture]:
 def open_document(file: BinaryIO) -> Iterator[pikepdf.Pdf]:
     """Opens without repairs, which could lose pages or fonts in silence."""
     encrypted = Refusal("the PDF is encrypted; decrypt it first")
-    pikepdf.PdfImage.MAX_IMAGE_PIXELS = MAX_PIXELS
     try:
         with pikepdf.open(file, attempt_recovery=False, inherit_page_attributes=True) as document:
             if document.is_encrypted:

@@ -20,6 +20,13 @@ _ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
 _RAW_NETPBM = (b"P4", b"P5", b"P6")
 _NETPBM_EXTENSIONS = {"1": "pbm", "L": "pgm", "I": "pgm", "I;16": "pgm", "RGB": "ppm"}
 _DEEP_PNG_MODES = {"LA;16B": "LA", "RGB;16B": "RGB", "RGBA;16B": "RGBA"}
+_PNG_KEYWORDS = {
+    "Title": Tag.DocumentName,
+    "Author": Tag.Artist,
+    "Description": Tag.ImageDescription,
+    "Copyright": Tag.Copyright,
+    "Software": Tag.Software,
+}
 _STORED_MODES = ("L", "LA", "La", "P", "RGB", "RGBA", "RGBa", "CMYK", "LAB")
 
 
@@ -49,8 +56,9 @@ class PillowFrame(Frame):
         tags = Image.Exif()
         with contextlib.suppress(Exception):  # Broken tags do not cost the picture.
             tags = descriptive_tags(image.getexif())
-        text = dict(getattr(image, "text", {}))
-        text.pop("XML:com.adobe.xmp", None)
+        for keyword, text in getattr(image, "text", {}).items():
+            if keyword in _PNG_KEYWORDS:
+                tags.setdefault(_PNG_KEYWORDS[keyword], text.encode())
         if isinstance(xmp := image.info.get("xmp"), bytes):
             tags[Tag.XMLPacket] = xmp
         return StoredPage(
@@ -60,7 +68,6 @@ class PillowFrame(Frame):
             _palette(image) if mode == "P" else None,
             image.info.get("icc_profile") or None,
             tags,
-            text,
         )
 
     def _samples(self) -> tuple[np.ndarray, str]:

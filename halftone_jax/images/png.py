@@ -51,7 +51,7 @@ def can_hold(page: StoredPage) -> bool:
 
 
 def encode_stored(page: StoredPage) -> bytes:
-    """A page that `can_hold` accepts, with its profile, tags and text."""
+    """A page that `can_hold` accepts, with its profile and tags."""
     info = PngImagePlugin.PngInfo()
     if page.profile:
         info.add(b"iCCP", b"ICC profile\0\0" + zlib.compress(page.profile))
@@ -63,8 +63,6 @@ def encode_stored(page: StoredPage) -> bytes:
         info.add_itxt("XML:com.adobe.xmp", xmp)
     if page.tags:
         info.add(b"eXIf", page.tags.tobytes().removeprefix(b"Exif\0\0"))
-    for keyword, text in page.text.items():
-        info.add_text(keyword, text)
     samples, chunks = page.samples, [chunk[:2] for chunk in info.chunks]
     if samples.dtype == bool:
         rows, row_filter, depth = pack_rows(samples[..., 0], 1), _NO_FILTER, 1

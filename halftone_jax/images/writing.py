@@ -122,7 +122,7 @@ def encode_frame(path: Path, source: Source, frame: Frame) -> Encoded:
             if not png.can_hold(stored):  # Such as CMYK, whose profile fits no other channels.
                 with reading(source):
                     shown = _as_stored(frame.decode(True, False))
-                stored = dataclasses.replace(shown, tags=stored.tags, text=stored.text)
+                stored = dataclasses.replace(shown, tags=stored.tags)
             return png.encode_stored(stored)
         is_deep_colour = stored.mode == "RGB" and stored.samples.dtype == np.uint16
         if is_deep_colour and "RGB" in output.modes and not stored.profile:
