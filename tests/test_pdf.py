@@ -251,6 +251,15 @@ def test_an_encrypted_pdf_gets_one_line(convert, password):
     assert not Path("b.pdf").exists()
 
 
+def test_slips_that_lose_nothing_are_no_damage():
+    write(WHOLE_PAGE)
+    sloppy = Path("a.pdf").read_bytes().replace(b"stream\nx", b"stream\rx")
+    Path("a.pdf").write_bytes(sloppy.replace(b"/Rotate 0", b"/A 0 /A 0"))
+    with pikepdf.open("a.pdf") as document:
+        assert document.check_pdf_syntax()
+    np.testing.assert_array_equal(images.read_gray("a.pdf"), DOTS)
+
+
 def test_a_huge_image_and_endless_forms_are_refused(monkeypatch):
     write(WHOLE_PAGE, A=image(Width=30_000, Height=30_000))
     with pytest.raises(ImageError, match="over the limit"):

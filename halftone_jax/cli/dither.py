@@ -136,7 +136,7 @@ def _to_palette(depth: int | None, resize: Callable[[Page], Page]) -> conversion
         if not isinstance(wanted, int):
             palette = wanted
         elif page.timing:
-            palette = of_animation(source)
+            palette = of_animation(source)  # type: ignore[arg-type]
         else:
             palette = Palette(palettes.choose_colours([page], count))
         rgb = np.moveaxis(np.broadcast_to(page.pixels, (3, *page.pixels.shape[-2:])), 0, 2)
@@ -203,5 +203,5 @@ def _resizer(text: str | None) -> Callable[[Page], Page]:
         return lambda page: page
     if not (match := _SIZE.fullmatch(text.strip())) or not any(match.groups()):
         raise ValueError(f"--resize is a size such as 800x480, 800x or x480, not {text!r}")
-    width, height = (side and int(side) for side in match.groups())
+    width, height = (int(side) if side else None for side in match.groups())
     return functools.partial(resizing.resize, width=width, height=height, fit=FLAGS.fit)

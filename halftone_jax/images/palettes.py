@@ -40,7 +40,7 @@ def parse_hex(text: str) -> PaletteEntries:
         ValueError: Naming the entry that is none.
     """
     lines = text.splitlines()
-    entries = []
+    entries: list[tuple[list[int], list[int]]] = []
     for number, line in enumerate(lines, 1):
         line = re.sub(r"\s*=\s*", "=", _COMMENT.sub("", line))
         for word in filter(None, _SEPARATORS.split(line)):

@@ -29,7 +29,12 @@ _MAX_FORMS = 100_000  # Drawn by one page. Forms within forms can multiply witho
 _LEAST_SIDE = 16  # Smaller images are rules and bullets.
 _LEAST_STENCIL_SIDE = 100  # Some programs draw each letter as a stencil.
 _GRID_SLACK = 0.35  # Pixels. Positions are often rounded to a hundredth of a point.
-_HARMLESS = re.compile("object has offset 0|reported number of objects")  # Common in sound files.
+# Slips of well-known programs that every viewer passes over, and that lose nothing.
+_HARMLESS = re.compile(
+    "a common error|reported number of objects|duplicated key|stream keyword|extraneous whitespace"
+    "|accepting invalid xref|input stream is complete|; overriding|MediaBox is undefined"
+    "|Resources is missing|a new page object as a copy|converting to indirect"
+)
 
 
 class Placement(NamedTuple):

@@ -177,8 +177,10 @@ def _palette(image: Image.Image) -> np.ndarray:
     image.apply_transparency()
     mode = "RGBA" if image.has_transparency_data else "RGB"
     palette = np.array(image.getpalette(mode), np.uint8).reshape(-1, len(mode))
-    missing = max(0, int(np.max(image)) + 1 - len(palette))
-    return np.vstack([palette, np.tile(np.uint8([0, 0, 0, 255][: len(mode)]), (missing, 1))])
+    missing = max(0, int(np.asarray(image).max()) + 1 - len(palette))
+    return np.vstack(
+        [palette, np.tile(np.array([0, 0, 0, 255], np.uint8)[: len(mode)], (missing, 1))]
+    )
 
 
 def _timing(image: Image.Image) -> Timing:

@@ -42,6 +42,7 @@ _MODES = {
 _PHOTOMETRICS = {"L": "minisblack", "RGB": "rgb", "P": "palette", "CMYK": "separated", "LAB": 8}
 _ALPHAS = {EXTRASAMPLE.UNASSALPHA: "A", EXTRASAMPLE.ASSOCALPHA: "a"}
 _FAX = (COMPRESSION.CCITTRLE, COMPRESSION.CCITT_T4, COMPRESSION.CCITT_T6)
+_MAX_CHANNELS = 16
 _SIGNED = 2  # A SampleFormat.
 
 
@@ -132,6 +133,8 @@ class _TiffFrame(Frame):
             raise Refusal(SIGNED_PIXELS)
         if page.dtype is None or page.dtype.kind not in "buf" or page.imagedepth > 1:
             raise Unsupported("a TIFF of such samples")
+        if page.samplesperpixel > _MAX_CHANNELS:
+            raise Unsupported(f"a TIFF of over {_MAX_CHANNELS} channels")
         if page.compression != 1 and page.compression not in tifffile.TIFF.DECOMPRESSORS:
             raise Unsupported(f"a TIFF with the compression {int(page.compression)}")
         if len(page.dataoffsets) < math.prod(page.chunked):
