@@ -4,13 +4,15 @@ import contextlib
 import dataclasses
 import json
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from halftone_jax.core import files
+from experiments.predictions import Predictions
+from halftone_jax.core import files, storage
 from halftone_jax.core.files import printable
 
 if TYPE_CHECKING:
@@ -30,7 +32,10 @@ class Table:
 
     def __str__(self) -> str:
         """Markdown, padded so that it also reads well on a terminal."""
-        lines = [[str(cell) for cell in row] for row in (self.header, *self.rows)]
+        lines = [
+            [printable(str(cell)).replace("|", r"\|") for cell in row]
+            for row in (self.header, *self.rows)
+        ]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, ["-" * width for width in widths])
         rows = (f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
@@ -46,12 +51,14 @@ class Report:
         tables: For the terminal and report.md.
         notes: Sentences to go after the tables.
         figures: Each is saved as NAME.png.
+        predictions: For predictions.csv, which `compare` pairs with those of other runs.
     """
 
     results: Mapping[str, Any]
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()
     figures: Mapping[str, "Figure"] = dataclasses.field(default_factory=dict)
+    predictions: Predictions | None = None
 
     def __str__(self) -> str:
         return "\n\n".join([*map(str, self.tables), "\n".join(map(printable, self.notes))]).strip()
@@ -61,7 +68,10 @@ def write_report(report: Report, results_path: Path, *, study: str, **context: A
     """Writes the figures, report.md, and the results with the context beside them; or nothing."""
     parts = [
         f"# {study}",
-        *(f"## {table}" for table in report.tables),
+        *(
+            "## " + re.sub(r"([`*<>\[\]&]|\\(?!\|))", r"\\\1", str(table))
+            for table in report.tables
+        ),
         *(re.sub(r"([\\`*_<>\[\]&])", r"\\\1", printable(note)) for note in report.notes),
         *(f"![{name}]({name}.png)" for name in report.figures),
     ]
@@ -75,14 +85,21 @@ def write_report(report: Report, results_path: Path, *, study: str, **context: A
         text = json.dumps(results, indent=1, default=_plain)
         draft(results_path.name).write_bytes(f"{text}\n".encode())
         draft(REPORT_FILE).write_bytes("\n\n".join(parts).encode() + b"\n")
-        for name, figure in report.figures.items():
-            figure.savefig(draft(f"{name}.png"))
+        if report.predictions:
+            draft(PREDICTIONS_FILE).write_bytes(report.predictions.to_csv().encode())
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # From a class's name.
+            for name, figure in report.figures.items():
+                figure.savefig(draft(f"{name}.png"))
 
 
 def read_results(path: Path) -> dict[str, Any]:
     """Reads a results.json of this release or an earlier one."""
-    results = json.loads(path.read_text(encoding="utf-8-sig"))
-    if results["version"] > RESULTS_VERSION:
+    text = path.read_bytes()
+    with storage.reading(path):
+        results = json.loads(text)
+        is_newer = results["version"] > RESULTS_VERSION
+    if is_newer:
         raise ValueError(
             f"{path} has format version {results['version']}, and this release reads up to "
             f"{RESULTS_VERSION}. Upgrade halftone-jax"

@@ -1,22 +1,29 @@
-"""Photos to labelled feature vectors, in one pass that makes each halftone once."""
+"""Photos or ready-made halftones to labelled features, in a pass that sees each halftone once."""
 
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from experiments.datasets import ClassSettings, PhotoReader, SplitSettings
+from experiments.datasets import Batch, ClassSettings, PhotoReader, SplitSettings
+from experiments.predictions import Predictions
 from halftone_jax import sharding
 from halftone_jax.core import cores
-from halftone_jax.data import distortions, halftones, photos
+from halftone_jax.core.user_code import PerImage
+from halftone_jax.data import distortions, halftones
+from halftone_jax.methods.catalog import Spec
 
-Extractor = Callable[[jax.Array], jax.Array]
-"""Maps halftones [n, height, width] to features [n, ...]. Equal extractors must hash alike."""
+Extractor = Callable[[jax.Array], Any]
+"""Maps halftones [n, height, width] to features [n, ...]. Equal extractors must hash alike.
+
+It is compiled, unless it is a `PerImage`.
+"""
 
 Steps = tuple[distortions.Distortion, ...]
 
@@ -30,13 +37,33 @@ class View(NamedTuple):
     steps: Steps = ()
 
 
+class SampleBatch(NamedTuple):
+    """A part of `Samples`, whose scenes are not known until all files have been read."""
+
+    features: dict[View, np.ndarray]
+    labels: np.ndarray
+    names: list[str]
+
+
 @dataclasses.dataclass(frozen=True)
 class Samples:
-    """One row for each photo and class, photo by photo."""
+    """One row for each photo and class, photo by photo; or one for each ready-made halftone."""
 
     features: Mapping[View, np.ndarray]
     labels: np.ndarray
     scenes: np.ndarray
+    names: np.ndarray
+
+    def predictions(
+        self,
+        classes: Sequence[str],
+        rows: np.ndarray,
+        answers: np.ndarray,
+        confidences: np.ndarray | None = None,
+    ) -> Predictions:
+        """Puts a classifier's answers for some rows beside the truth."""
+        truth = self.names[rows], self.scenes[rows], self.labels[rows]
+        return Predictions(classes, *truth, np.asarray(answers), confidences)
 
 
 def trained_and_tested(extractor: Extractor, settings: SplitSettings) -> tuple[View, View]:
@@ -46,57 +73,100 @@ def trained_and_tested(extractor: Extractor, settings: SplitSettings) -> tuple[V
 
 
 def extract(reader: PhotoReader, settings: ClassSettings, views: Iterable[View]) -> Samples:
-    """Streams the photos through every class and view, on all devices. Only features are kept."""
-    views, classes = tuple(dict.fromkeys(views)), settings.class_names
-    size = batch_size(settings, len(reader.entries))
-    done = list(stream(reader.batches(size, "halftones and features"), size, settings, views))
-    joined = {view: np.concatenate([batch.pop(view) for batch in done]) for view in views}
+    """Streams the files through every class and view, on all devices. Only features are kept."""
+    views, size = tuple(dict.fromkeys(views)), batch_size(settings)
+    done = list(stream(reader.batches(size, "halftones and features"), settings, views))
+    if any(len({batch.features[view].shape[1:] for batch in done}) > 1 for view in views):
+        raise ValueError(
+            "the features' shape depends on a halftone's size; pass a --size that all files have"
+        )
+    names = [name for batch in done for name in batch.names]
     return Samples(
-        {view: rows.reshape(-1, *rows.shape[2:]) for view, rows in joined.items()},
-        labels=np.tile(np.arange(len(classes)), len(reader.scenes)),
-        scenes=np.repeat(reader.scenes, len(classes)),
+        {view: np.concatenate([batch.features.pop(view) for batch in done]) for view in views},
+        labels=np.concatenate([batch.labels for batch in done]),
+        scenes=reader.scenes(names),
+        names=np.array(names, object),
     )
 
 
-def batch_size(settings: ClassSettings, photo_count: int) -> int:
-    """How many photos to take at a time: a few megapixels for each device."""
-    devices = jax.device_count()
-    return devices * max(min(_PIXELS_PER_DEVICE // settings.size**2, photo_count // devices), 1)
+def batch_size(settings: ClassSettings) -> int:
+    """How many files to take at a time: a few megapixels for each device."""
+    devices, count = jax.device_count(), len(settings.input_files)
+    return devices * max(min(_PIXELS_PER_DEVICE // settings.size**2, count // devices), 1)
 
 
 def stream(
-    batches: Iterable[photos.Photos], size: int, settings: ClassSettings, views: tuple[View, ...]
-) -> Iterator[dict[View, np.ndarray]]:
-    """For each batch of at most `size` photos, each view's features [photo, class, ...]."""
-    key, classes = jax.random.key(settings.seed), settings.class_names
-    pending: collections.deque[tuple[int, list[Future]]] = collections.deque()
+    batches: Iterable[Batch],
+    settings: ClassSettings,
+    views: Sequence[View],
+    only: Sequence[str] = (),
+) -> Iterator[SampleBatch]:
+    """The samples of each batch of at most `batch_size` files, in all classes or `only` some."""
+    key, size = jax.random.key(settings.seed), batch_size(settings)
+    label_of = {name: label for label, name in enumerate(settings.class_names)}
+    pending: collections.deque[tuple[Batch, list[Future]]] = collections.deque()
+    classes = only or settings.class_names
 
-    def collect(leave: int) -> Iterator[dict[View, np.ndarray]]:
+    def start(batch: Batch, pool: ThreadPoolExecutor) -> list[Future]:
+        # Repeats fill a short batch, so that it needs no compilation of its own.
+        rows = np.arange(_padded_count(batch, size)) % len(batch.names)
+        names, pixels = [batch.names[row] for row in rows], sharding.split(batch.pixels[rows])
+        futures = []
+        for name in [""] if settings.halftones else classes:
+            images, method = pixels, None if settings.halftones else settings.class_methods[name]
+            if isinstance(method, PerImage):
+                dots = halftones.halftone_by_function(batch.pixels, method)
+                images, method = sharding.split(dots[rows]), None
+            keys = sharding.split(halftones.sample_keys(key, names, name))
+            futures.append(pool.submit(_features, images, views, keys, method))
+        return futures
+
+    def collect(leave: int) -> Iterator[SampleBatch]:
         while len(pending) > leave:
-            count, futures = pending.popleft()
+            batch, futures = pending.popleft()
             by_class = [sharding.gather(future.result()) for future in futures]
-            stacked = (np.stack(parts, axis=1)[:count] for parts in zip(*by_class, strict=True))
-            yield dict(zip(views, stacked, strict=True))
+            features = {
+                view: _interleaved(view, [part[: len(batch.names)] for part in parts])
+                for view, *parts in zip(views, *by_class, strict=True)
+            }
+            if isinstance(batch, halftones.ReadyMade):
+                names, labels = batch.names, batch.labels
+            else:
+                names, labels = zip(*itertools.product(batch.names, classes), strict=True)
+            yield SampleBatch(features, np.array([label_of[name] for name in labels]), [*names])
 
     # The classes compile and run side by side, while this thread decodes the next batch.
     with ThreadPoolExecutor(min(len(classes), cores.COUNT)) as pool:
         for batch in batches:
-            names, _, pixels = photos.pad_photos(batch, size)
-            pixels = sharding.split(pixels)
-            keys = [sharding.split(halftones.sample_keys(key, names, name)) for name in classes]
-            work = functools.partial(_features, pixels, views)
-            pending.append(
-                (len(batch.names), list(map(pool.submit, [work] * len(keys), keys, classes)))
-            )
+            pending.append((batch, start(batch, pool)))
             yield from collect(leave=1)
         yield from collect(leave=0)
 
 
+def unchanged(halftones: jax.Array) -> jax.Array:
+    """The extractor that gives the halftones themselves."""
+    return halftones
+
+
+def _padded_count(batch: Batch, size: int) -> int:
+    """Files of a rare size or class come in very short batches, which are filled less far."""
+    devices = jax.device_count()
+    power = 1 << ((len(batch.names) - 1) // devices).bit_length()
+    return min(size, devices * power) if isinstance(batch, halftones.ReadyMade) else size
+
+
+def _interleaved(view: View, by_class: Sequence[np.ndarray]) -> np.ndarray:
+    if isinstance(view.extractor, PerImage):
+        by_class = [view.extractor(images).reshape(len(images), -1) for images in by_class]
+    return np.stack(by_class, axis=1).reshape(-1, *by_class[0].shape[1:])
+
+
 def _features(
-    pixels: jax.Array, views: tuple[View, ...], keys: jax.Array, method: str
+    pixels: jax.Array, views: Sequence[View], keys: jax.Array, method: Spec | None
 ) -> list[jax.Array]:
+    """Without a method, the pixels are halftones. A `PerImage` view gets its images for now."""
     with jax.set_mesh(sharding.mesh()):
-        clean = _sharded(halftones.halftone_photos, method)((keys, pixels))
+        clean = _sharded(halftones.halftone_photos, method)((keys, pixels)) if method else pixels
 
         @functools.lru_cache(maxsize=2)
         def after(steps: Steps) -> jax.Array:
@@ -109,7 +179,9 @@ def _features(
         features = {}
         for view in sorted(views, key=lambda view: list(map(str, view.steps))):
             images = after(view.steps) if view.steps else clean
-            features[view] = _sharded(view.extractor)((images,)).block_until_ready()
+            if view.extractor is not unchanged and not isinstance(view.extractor, PerImage):
+                images = _sharded(view.extractor)((images,))
+            features[view] = images.block_until_ready()
         after.cache_clear()  # It refers to itself, so its images would wait for the collector.
         return [features[view] for view in views]
 

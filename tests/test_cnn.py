@@ -8,7 +8,7 @@ from flax import nnx
 
 import halftone_jax as hj
 from halftone_jax.core import storage
-from halftone_jax.models import cnn, patch_classifier
+from halftone_jax.models import cnn, networks, patch_classifier
 
 STORED = Path(__file__).parent / "data" / "patch_classifier_v1.npz"
 
@@ -114,8 +114,10 @@ def test_a_stored_classifier_names_halftones():
 def test_saving_keeps_everything_and_damage_is_named(tmp_path):
     path = tmp_path / "model.npz"
     patch_classifier.save(path, patch_classifier.load(STORED))
-    kind, version, metadata, weights = storage.load(path, kind="patch_classifier", version=1)
-    np.testing.assert_equal((metadata, weights), storage.load(STORED, kind=kind, version=1)[2:])
+    saved, stored = (vars(patch_classifier.load(file)) for file in (path, STORED))
+    np.testing.assert_equal(*(vars(networks.freeze(c.pop("model"))) for c in (saved, stored)))
+    assert saved == stored
+    kind, version, metadata, weights = storage.load(STORED, kind="patch_classifier", version=1)
     weights["dense.bias"] = weights["dense.bias"][1:]
     storage.save(path, kind=kind, version=version, metadata=metadata, arrays=weights)
     with pytest.raises(storage.StorageError, match=r"dense\.bias does not fit"):

@@ -8,23 +8,27 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from experiments import settings
+from experiments.datasets import PhotoReader
 from experiments.runner import flagfiles, launch
 from experiments.studies.guo import ablation, cnn, cnn_training, patch_sets
 from experiments.studies.guo.cnn_flags import CnnSettings
 from halftone_jax.core import storage
-from halftone_jax.data.photos import Photos
+from halftone_jax.models import networks, patch_classifier
 
 ROOT = Path(__file__).parents[1]
 CONFIGS = ROOT / "experiments" / "configs"
 TINY = [
-    *("--classes=bayer_8,floyd_steinberg", "--photo_patterns=camera*,brick*,grass*", "--size=32"),
+    *("--classes=clustered_8,floyd_steinberg", "--photo_patterns=camera*,brick*,grass*", "--size=32"),
     *("--patch_size=16", "--patch_rule=entropy", "--patches_per_class=100", "--widths=4"),
     *("--batch_size=20", "--epochs=2", "--report_every=12", "--cpu_devices=0"),
 ]
 # The dense layer is wide enough to be split between devices.
 CNN_RUN = [f"--flagfile={CONFIGS / 'cnn.cfg'}", *TINY, "--hidden=1400", "--nosrkda"]
+# With this much training, twelve seeds of twelve name every test halftone right.
+CNN_RUN += ["--epochs=15", "--report_every=90", "--learning_rate=0.02"]
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +42,7 @@ def results_of(folder):
 
 def test_a_run_learns_and_writes_everything(one_device):
     results = results_of(one_device)
-    assert results["accuracy"] > 0.75
+    assert results["accuracy"] > 0.9
     assert results["accuracy"] == pytest.approx(np.trace(results["confusion"]) / 48)
     assert results["srkda"]["accuracy"] > 0.9
     assert results["patches"] == {"train": 120, "validation": 40, "test": 24 * 2 * 4}
@@ -80,7 +84,10 @@ def test_more_devices_give_the_same_result(one_device, tmp_path, launches, devic
     assert len(actual["jax"]["devices"]) == devices
     assert actual["confusion"] == expected["confusion"]
     assert actual["curves"][-1] == pytest.approx(expected["curves"][-1], rel=1e-3)
-    ours, theirs = (np.load(folder / "model.npz") for folder in (tmp_path, one_device))
+    ours, theirs = (
+        networks.freeze(patch_classifier.load(folder / "model.npz").model).arrays
+        for folder in (tmp_path, one_device)
+    )
     for name in "convolutions.0.kernel", "dense.kernel", "output.kernel":
         assert np.abs(ours[name] - theirs[name]).mean() < 1e-6  # A step is 2e-4 or more.
 
@@ -105,16 +112,18 @@ def test_a_restarted_ablation_keeps_its_finished_cells(tmp_path, monkeypatch):
     assert trained == ["4_1x1_entropy", "4_1x1_random"]
     assert results["layer_counts"]["1"] == results["patch_rules"]["entropy"]
     assert results["patch_rules"]["random"]["weights"] == 8 + (16 * 16 * 4 + 1) * 4 + 10
+    assert (tmp_path / "depth_and_size.png").exists()
+    for rule in "entropy", "random":
+        assert patch_classifier.load(tmp_path / f"cells/4_1x1_{rule}/model.npz").rule == rule
 
 
-def test_no_photo_lends_patches_to_two_parts():
+def test_no_photo_lends_patches_to_two_parts(tmp_path):
     # A screen on a flat photo whitens a share of pixels that gives the photo away.
-    grays = np.arange(32, 232, 32, dtype=np.uint8)
-    pixels = np.broadcast_to(grays[:, None, None], (7, 32, 32)).copy()
-    photos = Photos(tuple("abcdefg"), np.arange(7), pixels)
+    for gray in range(32, 232, 32):
+        Image.new("L", (32, 32), gray).save(tmp_path / f"{gray:03}.png")
     options = {"size": 32, "patch_size": 16, "patches_per_class": 100, "batch_size": 20}
-    flags = CnnSettings(classes=("bayer_8", "clustered_8"), **options)
-    parts = patch_sets.cut(photos, flags, ["random"])[0]["random"]
+    flags = CnnSettings(classes=("bayer_8", "clustered_8"), photos=tmp_path, **options)
+    parts = patch_sets.cut(PhotoReader(flags), flags, ["random"])[0]["random"]
     seen = [set(np.round(part.pixels.mean((1, 2)) / 32).astype(int) - 1) for part in parts]
     assert seen == [set(part.scenes) for part in parts]
     assert sorted(scene for scenes in seen for scene in scenes) == list(range(7))

@@ -39,11 +39,12 @@ def test_srkda_reports_and_saves_a_model_that_works_on_other_sizes(run_tiny, tmp
     assert results["halftones"] == {"train": 32, "validation": 8, "test": 8}
     assert "only 12 scenes" in capsys.readouterr().out
     written = {path.name for path in (tmp_path / "out").iterdir()}
-    assert written == {
+    assert written - {"mistakes.png"} == {
         "results.json",
         "report.md",
         "flags.cfg",
         "inputs.json",
+        "predictions.csv",
         "model.npz",
         "confusion_matrix.png",
     }
@@ -132,10 +133,12 @@ def test_samples_are_each_photos_halftones_in_order():
     everything = PhotoReader(settings).read_all()
     view = samples.View(lambda halftones: halftones)
     batches = [photos.Photos(*(part[:5] for part in everything)), everything]
-    short, whole = samples.stream(batches, 24, settings, (view,))
+    short, whole = samples.stream(batches, settings, (view,))
     expected = np.stack([hj.halftone(everything.pixels, name) == 255 for name in CLASSES], axis=1)
-    np.testing.assert_array_equal(whole[view], expected)
-    np.testing.assert_array_equal(short[view], expected[:5])
+    np.testing.assert_array_equal(whole.features[view], expected.reshape(48, 64, 64))
+    np.testing.assert_array_equal(short.features[view], expected[:5].reshape(10, 64, 64))
+    assert short.labels.tolist() == [0, 1] * 5
+    assert short.names[::2] == short.names[1::2] == list(everything.names[:5])
 
 
 def test_a_series_of_sizes_never_trains_or_tunes_on_a_test_photo():
@@ -150,7 +153,9 @@ def test_a_series_of_sizes_never_trains_or_tunes_on_a_test_photo():
 
         return predict
 
-    series = protocol.SizeSeries(settings, None, samples.Samples({}, labels, scenes))
+    series = protocol.SizeSeries(
+        settings, PhotoReader(settings), samples.Samples({}, labels, scenes, scenes)
+    )
     [cells] = series.run(
         protocol.Learner(protocol.one_by_one(fit), {"guess": (0, 1)}), scenes, scenes
     )

@@ -67,6 +67,27 @@ class RunFolder:
         """Where a run with --overwrite works, until it has finished."""
         return RunFolder(self.path / ".replacement")
 
+    def read_inputs(self) -> dict[str, str]:
+        """The checksums, by each file's name."""
+        with storage.reading(self.inputs):
+            record = json.loads(self.inputs.read_bytes())
+            version, checksums = int(record["version"]), {**record["files"]}
+        if version > _INPUTS_VERSION:
+            raise UsageError(f"{self.inputs} has format version {version}. Upgrade halftone-jax")
+        return checksums
+
+    def finished_with(self, study_settings: object) -> bool:
+        """Whether the results are those of these settings, on however many devices."""
+        if not self.results.exists():
+            return False
+        stored, texts = (
+            reports.read_results(self.results)["flags"],
+            settings.as_texts(study_settings),
+        )
+        return all(
+            stored.get(name, texts[name]) == texts[name] for name in texts.keys() - {"cpu_devices"}
+        )
+
     def has_saved_work(self) -> bool:
         saved = itertools.chain(
             (self.results, self.model), self.checkpoints.rglob("*"), self.sweep.rglob("*")
@@ -205,11 +226,7 @@ def _changed_inputs(folder: RunFolder, now: Mapping[str, str]) -> str:
         photos = folder.results.exists() and reports.read_results(folder.results).get("photos")
         count = photos["count"] + len(photos["skipped"]) if photos and now else len(now)
         return f"it had {count} photos, and now there are {len(now)}" * (count != len(now))
-    with storage.reading(folder.inputs):
-        record = json.loads(folder.inputs.read_bytes())
-        version, then = record["version"], {**record["files"]}
-    if version > _INPUTS_VERSION:
-        return f"{folder.inputs.name} has format version {version}, from a newer release"
+    then = folder.read_inputs()
     changed = sorted(name for name in then.keys() | now if then.get(name) != now.get(name))
     if not changed:
         return ""

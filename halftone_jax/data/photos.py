@@ -8,7 +8,7 @@ import importlib.resources
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Int, UInt8
@@ -17,6 +17,8 @@ from PIL import Image
 from halftone_jax import images
 from halftone_jax.core import files
 from halftone_jax.core.pixels import to_bytes
+
+T = TypeVar("T")
 
 EMBEDDED_SCENES = (
     "astronaut.png",
@@ -93,9 +95,14 @@ def find_photos(
         ]
     if patterns:
         entries = [entry for entry in entries if matches(entry.name, patterns)]
-    if limit and limit < len(entries):
-        entries = [entries[index * len(entries) // limit] for index in range(limit)]
-    return entries
+    return spread(entries, limit)
+
+
+def spread(items: list[T], limit: int | None) -> list[T]:
+    """At most `limit` of the items, evenly spaced."""
+    if limit and limit < len(items):
+        return [items[index * len(items) // limit] for index in range(limit)]
+    return items
 
 
 def stream_photos(
@@ -129,15 +136,6 @@ def join_photos(batches: Iterable[Photos]) -> Photos:
     """One batch that holds them all."""
     names, scenes, pixels = zip(*batches, strict=True)
     return Photos(tuple(itertools.chain(*names)), np.concatenate(scenes), np.concatenate(pixels))
-
-
-def pad_photos(photos: Photos, count: int) -> Photos:
-    """Repeats photos up to `count`, so that a short last batch needs no compilation of its own."""
-    if len(photos.names) == count:
-        return photos
-    rows = np.arange(count) % len(photos.names)
-    names = tuple(photos.names[row] for row in rows)
-    return Photos(names, photos.scenes[rows], photos.pixels[rows])
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:

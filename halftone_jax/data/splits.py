@@ -1,9 +1,14 @@
 """Training, validation and test sets that never share a scene."""
 
+import collections
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
+
+from halftone_jax.data.labels import PARTS, LabelledFile
 
 Indices = Int[np.ndarray, " n"]
 
@@ -46,6 +51,43 @@ def split_by_scene(
     order = shuffle_by_scene(scenes, seed=seed)
     starts = _scene_starts(np.asarray(scenes)[order])
     return Split(*np.split(order, starts[np.cumsum(sizes[:2]).astype(int)]))
+
+
+def split_labelled(
+    scenes: Indices, files: Sequence[LabelledFile], *, seed: int, shares: tuple[float, float, float]
+) -> Split:
+    """`split_by_scene` for ready-made halftones, whose scenes need not show every class.
+
+    Each class's scenes are dealt by the shares. Files that come with a part keep it, and a part
+    that none has is taken from the training scenes.
+
+    Raises:
+        ValueError: If a class is left out of a part.
+    """
+    present = set(scenes.tolist())
+    files = [file for file in files if file.scene in present]
+    part_of = {file.scene: PARTS.index(file.part or "train") for file in files}
+    given = set(part_of.values())
+    train, validation, test = (0 if part in given - {0} else shares[part] for part in range(3))
+    sizes = collections.Counter(file.label for file in files)
+    by_rarity = sorted(files, key=lambda file: (sizes[file.label], file.label), reverse=True)
+    rarest = {file.scene: file.label for file in by_rarity if not part_of[file.scene]}
+    for label in sizes:
+        members = np.array(sorted(scene for scene in rarest if rarest[scene] == label))
+        if len(members) >= np.count_nonzero([train, validation, test]):
+            dealt = split_by_scene(members, seed=seed, shares=(train, validation, test))
+            part_of |= {scene: part for part in range(3) for scene in members[dealt[part]].tolist()}
+
+    filled = {(file.label, part_of[file.scene]) for file in files}
+    for label, part in itertools.product(sorted(sizes), range(3)):
+        if (label, part) not in filled:
+            count = len({file.scene for file in files if file.label == label})
+            raise ValueError(
+                f"of the {count} scenes of the class {label}, none is in {PARTS[part]}"
+            )
+    order = shuffle_by_scene(scenes, seed=seed)
+    parts = np.array([part_of[scene] for scene in scenes[order].tolist()])
+    return Split(*(order[parts == part] for part in range(3)))
 
 
 def cut_between_scenes(

@@ -1,6 +1,8 @@
 """Halftones to method names: effective patches, a CNN, and a majority vote."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,11 +11,15 @@ from flax import nnx
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from halftone_jax.core import cores, files, jax_pixels, storage
+from halftone_jax.core import cores, files, jax_pixels, storage, user_code
 from halftone_jax.features import patches
+from halftone_jax.models import frozen, networks, version_1
 from halftone_jax.models.cnn import CNN
+from halftone_jax.models.own_network import OwnNetwork
 
-KIND, _VERSION = "patch_classifier", 1
+PatchNetwork = CNN | OwnNetwork
+
+KIND, _VERSION = "patch_classifier", 2
 MOST_CANDIDATES = 1024
 """A larger image is sampled evenly, so that it takes no longer."""
 
@@ -39,6 +45,12 @@ class Ballot(NamedTuple):
             self.votes.any(-1), np.where(leading, self.probabilities, -1).argmax(-1), -1
         )
 
+    @property
+    def shares(self) -> Float[np.ndarray, "*b classes"]:
+        """Each class's share of the votes, with ties settled; zeros if no patch voted."""
+        scores = self.votes + self.probabilities
+        return scores / np.maximum(scores.sum(-1, keepdims=True), 1)
+
 
 def count_votes(
     probabilities: Float[np.ndarray, "n classes"], owners: Int[np.ndarray, " n"], images: int
@@ -52,20 +64,26 @@ def count_votes(
 
 
 @jax.jit
-def class_probabilities(pixels: jax_pixels.Image, model: CNN) -> jax.Array:
-    """The softmax of the model's logits for patches [..., size, size]."""
+def class_probabilities(pixels: jax_pixels.Image, model: PatchNetwork) -> jax.Array:
+    """The softmax of the model's logits for patches [..., size, size], without any dropout."""
+    model = nnx.clone(model)
+    model.eval()
     return jax.nn.softmax(model(pixels))
 
 
 @dataclasses.dataclass(frozen=True)
 class PatchClassifier:
-    """A CNN whose label i stands for `classes[i]`, and the `select_patches` settings it expects."""
+    """A network whose label i stands for `classes[i]`, and the patches that it expects.
+
+    `rule`, `threshold` and `floor` are for `select_patches`. For `takes`, see `paper_models`.
+    """
 
     classes: tuple[str, ...]
-    model: CNN
+    model: PatchNetwork
     rule: str = "sha"
     threshold: float = patches.THRESHOLD
     floor: int = patches.FLOOR
+    takes: str = "dots"
 
     def __post_init__(self) -> None:
         patches.check_selection(self.model.patch_size, self.rule, self.floor)
@@ -112,33 +130,41 @@ def save(path: files.PathLike, classifier: PatchClassifier) -> None:
     """Writes the weights with the classes, the network's shape and the patch settings."""
     metadata = {
         "classes": classifier.classes,
-        "network": classifier.model.settings,
+        "takes": classifier.takes,
         "patches": {name: getattr(classifier, name) for name in ("rule", "threshold", "floor")},
     }
-    weights = {name: weight[...] for name, weight in _weights(classifier.model).items()}
-    storage.save(path, kind=KIND, version=_VERSION, metadata=metadata, arrays=weights)
+    network = {"network": networks.freeze(classifier.model)}
+    frozen.save(path, network, kind=KIND, version=_VERSION, dtype=np.float32, metadata=metadata)
 
 
-def load(path: files.PathLike) -> PatchClassifier:
-    """Reads what `save` wrote, such as the model.npz of a CNN run."""
-    return storage.load_as(_build, path, kind=KIND, version=_VERSION)
+def load(path: files.PathLike, code: str | Callable[..., Any] | None = None) -> PatchClassifier:
+    """Reads what `save` wrote, such as the model.npz of a CNN run.
+
+    A model of a user's network needs that class as `code`, or its name as FILE.py:NAME.
+    """
+    build = functools.partial(_build, user_code.load(code) if isinstance(code, str) else code)
+    return frozen.load(path, build, kind=KIND, version=_VERSION, migrate=version_1.cnn)
 
 
-def _build(metadata: dict[str, Any], stored: storage.Arrays) -> PatchClassifier:
-    model = nnx.eval_shape(lambda: CNN(**metadata["network"], rngs=nnx.Rngs(0)))
-    storage.check_shapes(stored, {name: weight.shape for name, weight in _weights(model).items()})
-    for name, weight in _weights(model).items():
-        weight.set_value(jax.device_put(stored[name].astype(weight.dtype)))
-    classifier = PatchClassifier(tuple(metadata["classes"]), model, **metadata["patches"])
-    storage.check_types(classifier.classes, str)
+def _build(
+    code: Callable[..., Any] | None,
+    stored: dict[str, frozen.Frozen],
+    metadata: dict[str, Any],
+    _: storage.Arrays,
+) -> PatchClassifier:
+    settings = stored["network"].settings
+    model: PatchNetwork
+    if "name" in settings:
+        model = OwnNetwork(user_code.require(code, settings["name"]), **settings, rngs=nnx.Rngs(0))
+    else:
+        model = nnx.eval_shape(lambda: CNN(**settings, rngs=nnx.Rngs(0)))
+    classes, takes = tuple(metadata["classes"]), metadata.get("takes", "dots")
+    model = networks.thaw(stored["network"], model)
+    classifier = PatchClassifier(classes, model, **metadata["patches"], takes=takes)
+    storage.check_types((*classes, takes), str)
     storage.check_types([classifier.threshold], float, int)
     storage.check_types([classifier.floor], int)
     return classifier
-
-
-def _weights(model: CNN) -> dict[str, nnx.Param]:
-    nodes = nnx.iter_graph(model)
-    return {".".join(map(str, path)): node for path, node in nodes if isinstance(node, nnx.Param)}
 
 
 def _fill(pixels: np.ndarray, count: int) -> np.ndarray:

@@ -6,6 +6,35 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from halftone_jax.core.files import printable
+from halftone_jax.core.pixels import white_of
+
+_PICTURE_PIXELS = 256
+
+
+def literal(name: str) -> str:
+    """A user's text as Matplotlib must be given it: two dollar signs would start a formula."""
+    return printable(name).replace("$", r"\$")
+
+
+def captioned_halftones(pictures: Sequence[tuple[Sequence[str], np.ndarray]]) -> Figure:
+    """Halftones under a few lines each, four in a row, with no dot resampled."""
+    side, columns = _PICTURE_PIXELS, min(len(pictures), 4)
+    width, height = side + 16, side + 64
+    rows = -(-len(pictures) // columns)
+    figure = Figure((columns * width / 100, rows * height / 100), dpi=100)
+    for index, (lines, pixels) in enumerate(pictures):
+        gray = np.clip(pixels[:side, :side] / white_of(pixels.dtype), 0, 1)
+        zoom = side // max(gray.shape)
+        gray = gray.repeat(zoom, 0).repeat(zoom, 1)
+        left, top = index % columns * width + 8, (rows - index // columns) * height - 56
+        figure.figimage(gray, left, top - len(gray), cmap="gray", vmin=0, vmax=1)
+        caption = "\n".join(
+            literal(line if len(line) < 38 else f"...{line[-35:]}") for line in lines
+        )
+        figure.text(left / (columns * width), (top + 5) / (rows * height), caption, size=8)
+    return figure
+
 
 def confusion_matrix(counts: ArrayLike, classes: Sequence[str]) -> Figure:
     """Counts [true, predicted]. The shading is steep near zero, so that rare errors show."""
@@ -18,8 +47,10 @@ def confusion_matrix(counts: ArrayLike, classes: Sequence[str]) -> Figure:
     for row, col in np.argwhere(counts):
         colour = "white" if shade[row, col] > 0.6 else "black"
         axes.text(col, row, counts[row, col], color=colour, ha="center", va="center", size=8)
-    axes.set_xticks(range(len(classes)), classes, rotation=45, ha="right", rotation_mode="anchor")
-    axes.set_yticks(range(len(classes)), classes)
+    axes.set_xticks(
+        range(len(classes)), map(literal, classes), rotation=45, ha="right", rotation_mode="anchor"
+    )
+    axes.set_yticks(range(len(classes)), map(literal, classes))
     axes.set(xlabel="predicted", ylabel="true")
     return figure
 
@@ -79,7 +110,9 @@ def accuracy_dots(conditions: Sequence[str], series: Mapping[str, ArrayLike]) ->
     for name, points in series.items():
         value, low, high = 100 * np.asarray(points).T
         spread = abs(np.stack([low, high]) - value)
-        axes.errorbar(value, conditions, xerr=spread, fmt="o", markersize=4, label=name)
+        axes.errorbar(
+            value, [*map(literal, conditions)], xerr=spread, fmt="o", markersize=4, label=name
+        )
     axes.set(xlabel="accuracy (%)", xlim=(0, 102), ylim=(len(conditions) - 0.5, -0.5))
     axes.grid(alpha=0.3)
     figure.legend(loc="outside upper center", ncols=len(series), frameon=False)

@@ -6,6 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from halftone_jax.plots.classification import literal
+
 
 def pair_matrices(rows: Mapping[str, ArrayLike], columns: Sequence[str]) -> Figure:
     """A grid of matrices, such as M00, M10 and M11 of several methods.
@@ -31,5 +33,5 @@ def pair_matrices(rows: Mapping[str, ArrayLike], columns: Sequence[str]) -> Figu
         row_axes[0].set_ylabel(name)
         figure.colorbar(image, ax=row_axes, shrink=0.8, pad=0.02)
     for axes, title in zip(grid[0], columns, strict=True):
-        axes.set_title(title, size=10)
+        axes.set_title(literal(title), size=10)
     return figure

@@ -9,6 +9,8 @@ import numpy as np
 from experiments.datasets import ClassSettings
 from experiments.runner import logs
 from experiments.runner.flagfiles import UsageError
+from halftone_jax.core.pixels import to_bytes
+from halftone_jax.core.user_code import PerImage
 from halftone_jax.data import halftones
 from halftone_jax.data.photos import Photos
 from halftone_jax.methods.halftoning import halftone
@@ -27,6 +29,9 @@ class FidelitySettings(ClassSettings):
 
     def by_method(self, photos: Photos) -> Iterator[tuple[str, np.ndarray]]:
         """Each method's name and its uint8 halftones."""
-        for name in logs.progress(self.class_names, "methods"):
-            keys = halftones.sample_keys(jax.random.key(self.seed), photos.names, name)
-            yield name, np.asarray(halftone(photos.pixels, name, key=keys))
+        for name, method in logs.progress(self.class_methods.items(), "methods"):
+            if isinstance(method, PerImage):
+                yield name, to_bytes(halftones.halftone_by_function(photos.pixels, method))
+            else:
+                keys = halftones.sample_keys(jax.random.key(self.seed), photos.names, name)
+                yield name, np.asarray(halftone(photos.pixels, method, key=keys))

@@ -1,6 +1,5 @@
 """Halftones made by other programs, as far as they are installed, and folders of labelled files."""
 
-import csv
 import importlib.util
 import shutil
 import subprocess
@@ -12,9 +11,12 @@ import numpy as np
 from PIL import Image
 
 import halftone_jax as hj
+from experiments.datasets import catalog_spelling
 from experiments.studies.forensics import screen_names
 from experiments.studies.forensics.trials import NOT_HALFTONE, NOT_KNOWN, Case
 from halftone_jax import images
+from halftone_jax.data import labels
+from halftone_jax.methods.catalog import PROGRAM_SCREENS
 
 _REMAP = "convert in.pgm -dither {} -remap pattern:gray50 out.pbm"
 _ORDERED = "convert in.pgm -ordered-dither {} out.pbm"
@@ -89,15 +91,25 @@ def labelled_cases(table: Path) -> Iterator[Case]:
 
     A method outside the catalog is expected to get no name.
     """
-    with table.open(encoding="utf-8-sig", newline="") as stream:
-        rows = csv.DictReader(stream, restval="")
-        if not {"file", "method"} <= set(rows.fieldnames or ()):
-            raise ValueError(f"{table} needs the comma-separated columns file and method")
-        for scene, row in enumerate(rows):
-            name = _LABEL_SPELLINGS.get(row["method"], row["method"])
-            name += "_serpentine" * (row.get("scan") == "serpentine")
-            expected = (
-                (screen_names.answer_for(name) or NOT_HALFTONE) if name in hj.METHODS else NOT_KNOWN
-            )
-            pixels = images.read_gray(table.parent / row["file"])
-            yield Case(pixels, expected, Path(row["file"]).parent.as_posix(), scene)
+    for scene, (row, name) in enumerate(_labelled_rows(table)):
+        expected = NOT_KNOWN if name is None else screen_names.answer_for(name) or NOT_HALFTONE
+        yield Case(
+            images.read_gray(row.path), expected, Path(row.cells["file"]).parent.as_posix(), scene
+        )
+
+
+def unknown_labels(table: Path | None) -> list[str]:
+    """A note that names the methods taken to be outside the catalog, so that a typo shows."""
+    names = (
+        {row.cells["method"] for row, name in _labelled_rows(table) if not name} if table else ()
+    )
+    return [f"Labels outside the catalog: {', '.join(sorted(names))}."] if names else []
+
+
+def _labelled_rows(table: Path) -> Iterator[tuple[labels.TableRow, str | None]]:
+    for row in labels.read_table(table, "method", ["scan"]):
+        name = catalog_spelling(row.cells["method"])
+        name = _LABEL_SPELLINGS.get(name, name)
+        if labels.fold(row.cells["scan"]) == "serpentine" and f"{name}_serpentine" in hj.METHODS:
+            name += "_serpentine"
+        yield row, name if name in hj.METHODS or name in PROGRAM_SCREENS else None

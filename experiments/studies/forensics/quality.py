@@ -10,7 +10,6 @@ from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics.fidelity import FidelitySettings
 from halftone_jax.features.quality import EYES, quality
-from halftone_jax.methods.catalog import lookup
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +27,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         means[name] = {key: float(np.mean(columns[key])) for key in (*EYES, "tone_error", "ssim")}
     ranking = sorted(means, key=lambda name: means[name][settings.eye])
     rows = [
-        (rank, name, lookup(name).family, *(f"{mean:.4f}" for mean in means[name].values()))
+        (rank, name, settings.family_of(name), *(f"{mean:.4f}" for mean in means[name].values()))
         for rank, name in enumerate(ranking, 1)
     ]
     header = ["Rank", "Method", "Family", *EYES, "Tone error", "SSIM"]

@@ -14,8 +14,9 @@ from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics.fidelity import FidelitySettings
 from halftone_jax.core import storage
+from halftone_jax.core.user_code import PerImage
 from halftone_jax.forensics.restore.restoration import Experts, restore
-from halftone_jax.methods.catalog import lookup
+from halftone_jax.methods.catalog import METHODS, Spec
 from halftone_jax.models import restorer
 
 _WAYS = ("gaussian", "blind", "identified", "true_method")
@@ -32,14 +33,14 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     photos = reader.read_all()
     experts = restorer.load(storage.model_path(settings.model)) if settings.model else None
     by_method = {
-        name: _compare(dots, photos.pixels, name, experts)
+        name: _compare(dots, photos.pixels, _as_known(name, settings), experts)
         for name, dots in settings.by_method(photos)
         if name != "threshold" or len(settings.class_names) == 1
     }
 
     families: dict[str, list[dict[str, float]]] = {}
     for name, row in by_method.items():
-        families.setdefault(lookup(name).family, []).append(row)
+        families.setdefault(settings.family_of(name), []).append(row)
     by_family = {
         family: {way: float(np.mean([row[way] for row in rows])) for way in _WAYS}
         for family, rows in families.items()
@@ -55,14 +56,22 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     )
 
 
+def _as_known(name: str, settings: Settings) -> str | Spec:
+    """What `restore` can be told of a class's method. Of a function, that is nothing."""
+    method = settings.class_methods[name]
+    if isinstance(method, PerImage):
+        return restorer.BLIND
+    return name if METHODS.get(name) == method else method
+
+
 def _compare(
-    dots: np.ndarray, photos: np.ndarray, name: str, experts: Experts | None
+    dots: np.ndarray, photos: np.ndarray, known: str | Spec, experts: Experts | None
 ) -> dict[str, float]:
     sigma, blurred = best_gaussian(dots, photos)
     with warnings.catch_warnings(action="ignore"):  # What is left alone counts with its dots.
         restored = {
             way: mean_psnr(restore(dots, method, experts=experts), photos)
-            for way, method in zip(_WAYS[1:], (restorer.BLIND, None, name), strict=True)
+            for way, method in zip(_WAYS[1:], (restorer.BLIND, None, known), strict=True)
         }
     return {"sigma": sigma, "gaussian": blurred, **restored}
 

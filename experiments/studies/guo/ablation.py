@@ -2,21 +2,21 @@
 
 import dataclasses
 import shutil
-from pathlib import Path
 from typing import Any
 
+import jax
 from flax import nnx
 
 from experiments import hosts, metrics
 from experiments.datasets import PhotoReader
-from experiments.reports import Report, Table
+from experiments.reports import PREDICTIONS_FILE, Report, Table
 from experiments.runner.flagfiles import UsageError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.guo import cnn_training, patch_sets
 from experiments.studies.guo.cnn_flags import CnnSettings
 from halftone_jax import plots
-from halftone_jax.core import storage
+from halftone_jax.core import files, storage
 from halftone_jax.features.patches import RULES
 
 TABLE_II: dict[int, tuple[dict[str, Any], float]] = {
@@ -67,7 +67,6 @@ class Settings(CnnSettings):
 def run(settings: Settings, folder: RunFolder) -> Report:
     cnn_training.check_devices(settings)
     groups, reader = settings.groups(), PhotoReader(settings)
-    photos = reader.read_all()
     cells = {_name(cell): cell for group in groups.values() for cell in group.values()}
     paths = {name: folder.checkpoints / f"{name}.npz" for name in cells}
     done = {
@@ -78,47 +77,64 @@ def run(settings: Settings, folder: RunFolder) -> Report:
 
     if pending := {name: cell for name, cell in cells.items() if name not in done}:
         rules = list(dict.fromkeys(cell.patch_rule for cell in pending.values()))
-        by_rule, _ = patch_sets.cut(photos, settings, rules)
+        by_rule, _ = patch_sets.cut(reader, settings, rules)
         for name, cell in pending.items():
-            unfinished = folder.checkpoints / name
-            done[name] = _train(
-                cell, by_rule[cell.patch_rule], unfinished, folder.tensorboard / name
-            )
+            done[name] = _train(cell, by_rule[cell.patch_rule], reader, folder)
             if hosts.is_first():
                 storage.save(
                     paths[name], kind=_KIND, version=_VERSION, metadata=done[name], arrays={}
                 )
-                shutil.rmtree(unfinished)
+                shutil.rmtree(folder.checkpoints / name)
+    else:
+        reader.usable_files()  # The report counts them.
 
     outcomes = {
         group: {key: done[_name(cell)] for key, cell in members.items()}
         for group, members in groups.items()
     }
-    first = done[next(iter(cells))]
-    base = done.get(_name(settings.cell()), first)
+    base_name = _name(settings.cell()) if _name(settings.cell()) in cells else next(iter(cells))
+    base, answers = done[base_name], folder.path / "cells" / base_name / PREDICTIONS_FILE
+    if hosts.is_first() and answers.exists():  # The first release kept none.
+        files.write_bytes(folder.path / PREDICTIONS_FILE, answers.read_bytes())
     return Report(
         results={
             "accuracy": base["by_vote"]["value"],
             **outcomes,
+            "curves": base["curves"],
             "classes": settings.class_names,
             "photos": reader.summary(),
         },
         tables=[_table(group, members, outcomes[group]) for group, members in groups.items()],
         notes=[*reader.notes(), f"Each cell: {settings.describe_schedule(base['steps'])}"],
-        figures={"learning_curves": plots.overlaid_curves({n: done[n]["curves"] for n in cells})},
+        figures={
+            "learning_curves": plots.overlaid_curves({n: [done[n]["curves"]] for n in cells}),
+            "depth_and_size": plots.accuracy_by_depth_and_size(
+                {
+                    name: (len(cell.widths), done[name]["weights"], *done[name]["by_vote"].values())
+                    for name, cell in cells.items()
+                }
+            ),
+        },
     )
 
 
 def _train(
-    cell: CnnSettings, sets: patch_sets.PatchSets, checkpoints: Path, events: Path
+    cell: CnnSettings, sets: patch_sets.PatchSets, reader: PhotoReader, folder: RunFolder
 ) -> dict[str, Any]:
-    model, curves = cnn_training.fit(cell, sets, checkpoints, events)
-    score = cnn_training.score(model, sets.test)
+    """Trains a cell, and keeps its model and predictions in a folder of its own."""
+    name = _name(cell)
+    model, curves = cnn_training.fit(
+        cell, sets, folder.checkpoints / name, folder.tensorboard / name
+    )
+    votes, by_patch = cnn_training.score(model, sets.test, cell.class_names)
+    cnn_training.save(folder.path / "cells" / name / storage.MODEL_FILE, model, cell, reader)
+    if hosts.is_first():
+        files.write_text(folder.path / "cells" / name / PREDICTIONS_FILE, votes.to_csv())
     return {
-        "by_vote": dataclasses.asdict(score.by_vote),
-        "by_patch": dataclasses.asdict(score.by_patch),
+        "by_vote": dataclasses.asdict(votes.accuracy()),
+        "by_patch": dataclasses.asdict(by_patch),
         "votes_per_image": len(sets.test.pixels) / len(sets.test.labels),
-        "weights": sum(weight.size for _, weight in nnx.to_flat_state(nnx.state(model))),
+        "weights": sum(weight.size for weight in jax.tree.leaves(nnx.state(model, nnx.Param))),
         "steps": curves[-1]["step"],
         "curves": curves,
     }

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from experiments import hosts, metrics
+from experiments import hosts, metrics, mistakes
 from experiments.datasets import PhotoReader
 from experiments.reports import Report, Table
 from experiments.runner import logs
@@ -16,15 +16,15 @@ from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.guo import cnn_training, patch_sets
 from experiments.studies.guo.cnn_flags import CnnSettings
-from experiments.studies.guo.patch_sets import PatchSet
 from experiments.studies.zeng.srkda_flags import SrkdaSettings
 from halftone_jax import halftone, plots
 from halftone_jax.core import storage
+from halftone_jax.data.halftones import ReadyMade
 from halftone_jax.features.patches import select_patches
-from halftone_jax.methods import catalog
-from halftone_jax.models import pair_classifier, patch_classifier, srkda
+from halftone_jax.models import pair_classifier, srkda
 from halftone_jax.models.cnn import CNN
-from halftone_jax.models.patch_classifier import PatchClassifier
+from halftone_jax.models.patch_classifier import PatchNetwork
+from halftone_jax.plots.classification import literal
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,6 +39,11 @@ PAPER_TABLE_I = {
 }
 """The paper's classes and rate in percent, by family."""
 
+_ABOUT_THE_PAPER = (
+    "The paper's families average 98.95% over its classes, above the 98.3% it states. Its classes "
+    "and photos are not ours."
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Settings(CnnSettings, SrkdaSettings):
@@ -48,50 +53,42 @@ class Settings(CnnSettings, SrkdaSettings):
 def run(settings: Settings, folder: RunFolder) -> Report:
     cnn_training.check_devices(settings)
     classes, reader, rule = settings.class_names, PhotoReader(settings), settings.patch_rule
-    photos = reader.read_all()
     pairs = pair_classifier.PairFeatures("m10", settings.radius, settings.block or None)
-    by_rule, features = patch_sets.cut(photos, settings, [rule], pairs if settings.srkda else None)
+    by_rule, features = patch_sets.cut(reader, settings, [rule], pairs if settings.srkda else None)
     sets = by_rule[rule]
 
     start = time.perf_counter()
     model, curves = cnn_training.fit(settings, sets, folder.checkpoints, folder.tensorboard / "cnn")
     fit_seconds = time.perf_counter() - start
-    classifier = PatchClassifier(
-        classes, model, rule, settings.patch_threshold, settings.patch_floor
-    )
-    if hosts.is_first():
-        patch_classifier.save(folder.model, classifier)
+    cnn_training.save(folder.model, model, settings, reader)
 
     logs.info(f"voting on {len(sets.test.labels)} test halftones")
-    score = cnn_training.score(model, sets.test)
-    validation = cnn_training.score(model, sets.validation).by_patch
-    predictions = {"CNN": score.predictions}
+    votes, by_patch = cnn_training.score(model, sets.test, classes)
+    rivals = {"CNN": votes}
     if settings.srkda:
         logs.info(f"fitting SRKDA to {len(sets.train.labels)} halftones")
         rival = _fit_srkda(settings, features, sets)
-        predictions["SRKDA"] = np.asarray(srkda.predict(rival, features[2]))
+        answers = np.asarray(srkda.predict(rival, features[2]))
+        rivals["SRKDA"] = dataclasses.replace(votes, answers=answers, confidences=None)
         if hosts.is_first():
             pair_classifier.save(
                 folder.path / "srkda" / storage.MODEL_FILE,
-                pair_classifier.PairClassifier(classes, pairs, rival),
+                pair_classifier.PairClassifier(classes, pairs, rival, reader.takes),
             )
 
-    families = _families(classes)
-    by_family = _rates(sets.test, predictions, families)
-    by_class = _rates(sets.test, predictions, {name: [i] for i, name in enumerate(classes)})
-    voted = score.predictions >= 0
-    confusion = metrics.confusion_matrix(
-        sets.test.labels[voted], score.predictions[voted], len(classes)
-    )
+    families = _families(settings)
+    by_class = {name: predictions.by_class() for name, predictions in rivals.items()}
+    by_family = {
+        name: {family: predictions.accuracy(labels) for family, labels in families.items()}
+        for name, predictions in rivals.items()
+    }
     results: dict[str, Any] = {
-        "accuracy": score.by_vote.value,
-        "interval": [score.by_vote.low, score.by_vote.high],
-        "patch_accuracy": score.by_patch.value,
-        "validation_patch_accuracy": validation.value,
-        "classes": classes,
-        "per_class": by_class["CNN"],
+        **votes.results(),
+        "patch_accuracy": by_patch.value,
+        "validation_patch_accuracy": cnn_training.score(
+            model, sets.validation, classes
+        ).by_patch.value,
         "per_family": by_family["CNN"],
-        "confusion": confusion,
         "halftones": {name: len(part.labels) for name, part in sets._asdict().items()},
         "patches": {name: len(part.pixels) for name, part in sets._asdict().items()},
         "curves": curves,
@@ -105,19 +102,14 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             "per_family": by_family["SRKDA"],
         }
 
-    test_photo = photos.pixels[settings.split_scenes(photos.scenes).test[0]]
-    rates = {
-        name: np.array([r.value for r in column.values()]) for name, column in by_class.items()
-    }
+    rates = {name: [rate.value for rate in column.values()] for name, column in by_class.items()}
+    rows = [[name, *(column[name] for column in by_class.values())] for name in by_class["CNN"]]
+    rows.append(["mean", *(column["all"] for column in by_family.values())])
     return Report(
         results,
         tables=[
-            Table(
-                "Test halftones named right, % (95% interval)",
-                ["Method", *predictions],
-                [[name, *(column[name] for column in by_class.values())] for name in classes],
-            ),
-            _table_one(by_family, families),
+            Table("Test halftones named right, % (95% interval)", ["Method", *rivals], rows),
+            *([] if settings.halftones else [_table_one(by_family, families)]),
         ],
         notes=[
             *reader.notes(),
@@ -125,17 +117,19 @@ def run(settings: Settings, folder: RunFolder) -> Report:
                 *results["patches"].values()
             ),
             settings.describe_schedule(int(curves[-1]["step"])),
-            f"Single test patches named right: {score.by_patch}%.",
-            f"Blank test halftones, which get no vote and count as wrong: {np.sum(~voted)}.",
-            "The paper's families average 98.95% over its classes, above the 98.3% it states. Its "
-            "classes and photos are not ours.",
+            f"Single test patches named right: {by_patch}%.",
+            "Blank test halftones, which get no vote and count as wrong: "
+            f"{np.sum(votes.answers < 0)}.",
+            *([] if settings.halftones else [_ABOUT_THE_PAPER]),
         ],
         figures={
             "learning_curves": plots.learning_curves(curves),
-            "per_class_rates": plots.class_rates(rates, classes),
-            "confusion_matrix": plots.confusion_matrix(confusion, classes),
-            **_inner_figures(classifier, test_photo),
+            "per_class_rates": plots.class_rates(rates, list(by_class["CNN"])),
+            "confusion_matrix": plots.confusion_matrix(votes.confusion(), classes),
+            **mistakes.figures(votes, reader, settings),
+            **_inner_figures(model, settings, reader, sets.test.names[0]),
         },
+        predictions=votes,
     )
 
 
@@ -147,25 +141,11 @@ def _fit_srkda(
     return settings.tune(np.concatenate(features[:2]), labels, train, validation)[0]
 
 
-def _families(classes: Sequence[str]) -> dict[str, list[int]]:
+def _families(settings: Settings) -> dict[str, list[int]]:
     members: dict[str, list[int]] = {}
-    for label, name in enumerate(classes):
-        members.setdefault(catalog.lookup(name).family, []).append(label)
-    return members | {"all": list(range(len(classes)))}
-
-
-def _rates(
-    test: PatchSet, predictions: Mapping[str, np.ndarray], groups: Mapping[str, list[int]]
-) -> dict[str, dict[str, metrics.Accuracy]]:
-    """Each classifier's accuracy on each group of labels."""
-    masks = {group: np.isin(test.labels, labels) for group, labels in groups.items()}
-    return {
-        name: {
-            group: metrics.accuracy(test.labels[rows], answers[rows], test.scenes[rows])
-            for group, rows in masks.items()
-        }
-        for name, answers in predictions.items()
-    }
+    for label, name in enumerate(() if settings.halftones else settings.class_names):
+        members.setdefault(settings.family_of(name), []).append(label)
+    return members | {"all": list(range(len(settings.class_names)))}
 
 
 def _table_one(
@@ -182,23 +162,27 @@ def _table_one(
     )
 
 
-def _inner_figures(classifier: PatchClassifier, photo: np.ndarray) -> dict[str, "Figure"]:
-    """The paper's Figures 1 and 3, on one clustered and one dispersed halftone of a test photo."""
-    model, size = classifier.model, classifier.model.patch_size
+def _inner_figures(
+    model: PatchNetwork, settings: Settings, reader: PhotoReader, name: str
+) -> dict[str, "Figure"]:
+    """The paper's Figures 1 and 3, on a test file or on two halftones of a test photo."""
+    [batch] = reader.stream([file for file in reader.files if file.name == name], 1)
+    if isinstance(batch, ReadyMade):
+        shown = {literal(batch.labels[0]): batch.pixels[0]}
+    else:
+        shown = {m: halftone(batch.pixels[0], m) for m in ("clustered_8", "floyd_steinberg")}
     examples, layers = {}, {}
-    for method in ("clustered_8", "floyd_steinberg"):
-        dots = halftone(photo, method)
+    for title, dots in shown.items():
         chosen = select_patches(
             dots,
-            size=size,
-            rule=classifier.rule,
-            threshold=classifier.threshold,
-            floor=classifier.floor,
+            size=settings.patch_size,
+            rule=settings.patch_rule,
+            threshold=settings.patch_threshold,
+            floor=settings.patch_floor,
         )
-        best = chosen.pixels[chosen.scores.argmax()]
-        examples[method] = dots, chosen
-        layers[method] = best, [maps[0] for maps in jax.jit(CNN.activations)(model, best)]
-    return {
-        "chosen_patches": plots.chosen_patches(examples),
-        "activations": plots.activations(layers),
-    }
+        examples[title] = dots, chosen
+        if isinstance(model, CNN):
+            best = chosen.pixels[chosen.scores.argmax()]
+            layers[title] = best, [maps[0] for maps in jax.jit(CNN.activations)(model, best)]
+    figures = {"chosen_patches": plots.chosen_patches(examples)}
+    return figures | ({"activations": plots.activations(layers)} if layers else {})

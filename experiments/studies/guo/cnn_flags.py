@@ -1,16 +1,22 @@
 """The flags of every study that trains the CNN on patches."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 
+import jax
 import optax
 from flax import nnx
 
-from experiments.datasets import SplitSettings
+from experiments.datasets import CLASSES_HELP, SplitSettings
 from experiments.runner.flagfiles import UsageError
 from experiments.settings import flag
+from halftone_jax.core import user_code
 from halftone_jax.features import patches
 from halftone_jax.features.sha import SMALLEST
 from halftone_jax.models.cnn import CNN, PADDINGS, adam
+from halftone_jax.models.own_network import OwnNetwork
+from halftone_jax.models.patch_classifier import PatchNetwork
 
 _WARMUP_SHARE = 0.1
 
@@ -19,7 +25,7 @@ _WARMUP_SHARE = 0.1
 class CnnSettings(SplitSettings):
     """Patches, the network and its schedule. The defaults are the paper's."""
 
-    classes: tuple[str, ...] = flag(("guo",), "Method names, or the groups zeng, guo and all.")
+    classes: tuple[str, ...] = flag(("guo",), CLASSES_HELP)
 
     patch_size: int = flag(32, "The side of a patch.", minimum=SMALLEST, maximum=256)
     patches_per_class: int = flag(10_000, "Shared out by --split.", minimum=1)
@@ -32,6 +38,7 @@ class CnnSettings(SplitSettings):
         False, "Clustered classes take the paper's 0.4, on training photos only."
     )
 
+    network: str = flag("", "Your own Flax NNX module, in place of the paper's CNN: FILE.py:CLASS.")
     widths: tuple[int, ...] = flag((32, 32, 64), "The filters in each convolution.", minimum=1)
     layers: int = flag(
         0, "Drop or repeat the width before the last to get this many; 0: as given.", minimum=0
@@ -66,12 +73,23 @@ class CnnSettings(SplitSettings):
         super().__post_init__()
         if self.patch_size > self.size:
             raise UsageError(f"--patch_size={self.patch_size} exceeds --size={self.size}")
-        if (count := self.patches_in(0) * len(self.class_names)) < self.batch_size:
+        classes = 2 if self.halftones else len(self.class_names)  # Files are listed later.
+        count = self.patches_in(0) * classes
+        if count < self.batch_size and not self.halftones:
             raise UsageError(
                 f"--batch_size={self.batch_size} exceeds the {count} training patches; "
                 "raise --patches_per_class"
             )
-        nnx.eval_shape(self.new_model)  # Refuses an impossible network before any work is done.
+        # Refuses an impossible network before any work is done.
+        shape = jax.ShapeDtypeStruct((2, self.patch_size, self.patch_size), "uint8")
+        if self.network:
+            jax.eval_shape(lambda pixels: self.new_model(classes)(pixels), shape)
+        else:
+            nnx.eval_shape(lambda: self.new_model(classes))
+
+    @property
+    def least_side(self) -> int:
+        return self.patch_size
 
     @property
     def layer_widths(self) -> tuple[int, ...]:
@@ -84,9 +102,12 @@ class CnnSettings(SplitSettings):
         """Each class's patches for training (0) or validation (1)."""
         return max(round(self.patches_per_class * self.split[part] / sum(self.split)), 1)
 
-    def new_model(self) -> CNN:
-        return CNN(
-            len(self.class_names),
+    def new_model(self, classes: int) -> PatchNetwork:
+        build: Callable[..., PatchNetwork] = CNN
+        if self.network:
+            build = functools.partial(OwnNetwork, user_code.load(self.network), name=self.network)
+        return build(
+            classes,
             widths=self.layer_widths,
             kernel_size=self.kernel_size,
             pooling=self.pooling,
@@ -96,12 +117,14 @@ class CnnSettings(SplitSettings):
             rngs=nnx.Rngs(self.seed),
         )
 
-    def optimizer(self, model: CNN, steps: int) -> optax.GradientTransformation:
+    def optimizer(self, model: PatchNetwork, steps: int) -> optax.GradientTransformation:
         def scheduled(peak: float) -> optax.ScalarOrSchedule:
             if self.schedule == "constant":
                 return peak
             return optax.warmup_cosine_decay_schedule(0, peak, int(_WARMUP_SHARE * steps), steps)
 
+        if not isinstance(model, CNN):
+            return optax.adam(scheduled(self.learning_rate))
         return adam(
             model,
             scheduled(self.learning_rate),
@@ -115,6 +138,6 @@ class CnnSettings(SplitSettings):
         decay = f", with a position decay of {self.position_decay:g}"
         return (
             f"{steps} steps of {self.batch_size} patches (--epochs={self.epochs:g}), Adam {rate} "
-            f"{self.learning_rate:g}{dense * bool(self.dense_learning_rate)}"
-            f"{decay * bool(self.position_decay)}."
+            f"{self.learning_rate:g}{dense * bool(self.dense_learning_rate and not self.network)}"
+            f"{decay * bool(self.position_decay and not self.network)}."
         )

@@ -1,12 +1,15 @@
 """Trains one CNN on patch sets, and scores it on their test images."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from experiments import metrics, settings
+from experiments import hosts, metrics, settings
+from experiments.datasets import PhotoReader
+from experiments.predictions import Predictions
 from experiments.runner import logs
 from experiments.runner.flagfiles import UsageError
 from experiments.studies.guo import patch_sets
@@ -15,6 +18,7 @@ from experiments.studies.guo.patch_sets import PatchSet, PatchSets
 from halftone_jax import sharding
 from halftone_jax.models import cnn, patch_classifier, training
 from halftone_jax.models.checkpoints import Checkpoints
+from halftone_jax.models.patch_classifier import PatchNetwork
 
 _CURVE_PATCHES_PER_CLASS = 250
 _STEPS_PER_CALL = 30
@@ -22,16 +26,9 @@ _probabilities = sharding.batched(patch_classifier.class_probabilities, size=128
 
 
 class PatchScores(NamedTuple):
-    """How a model does on some images.
+    """How a model does on some images: by the vote in each, and on single patches."""
 
-    Attributes:
-        predictions: For each image, by vote; -1 if it is blank.
-        by_vote: The mean per-class rate of those.
-        by_patch: The mean per-class rate of single patches.
-    """
-
-    predictions: np.ndarray
-    by_vote: metrics.Accuracy
+    by_vote: Predictions
     by_patch: metrics.Accuracy
 
 
@@ -45,13 +42,14 @@ def check_devices(flags: CnnSettings) -> None:
 
 def fit(
     flags: CnnSettings, sets: PatchSets, checkpoints: Path, events: Path
-) -> tuple[cnn.CNN, list[training.Report]]:
+) -> tuple[PatchNetwork, list[training.Report]]:
     """Trains from the checkpoint, if there is one. Returns the learning curves too."""
-    model, examples = flags.new_model(), (sets.train.pixels, sets.train.patch_labels)
+    model = flags.new_model(len(flags.class_names))
+    examples = sets.train.pixels, sets.train.patch_labels
     steps = max(round(flags.epochs * (len(sets.train.pixels) // flags.batch_size)), 1)
     sample = patch_sets.thin(sets.validation, _CURVE_PATCHES_PER_CLASS, seed=flags.seed)
 
-    def validate(model: cnn.CNN) -> dict[str, float]:
+    def validate(model: PatchNetwork) -> dict[str, float]:
         probabilities, labels = _probabilities(sample.pixels, model), sample.patch_labels
         of_truth = np.maximum(probabilities[np.arange(len(labels)), labels], 1e-30)
         return {
@@ -73,11 +71,19 @@ def fit(
     return model, logs.follow(reports, events, steps=steps)
 
 
-def score(model: cnn.CNN, part: PatchSet) -> PatchScores:
+def score(model: PatchNetwork, part: PatchSet, classes: Sequence[str]) -> PatchScores:
     probabilities = _probabilities(part.pixels, model)
-    winners = patch_classifier.count_votes(probabilities, part.images, len(part.labels)).winner
+    ballot = patch_classifier.count_votes(probabilities, part.images, len(part.labels))
+    truth = part.names, part.scenes, part.labels
     return PatchScores(
-        winners,
-        metrics.accuracy(part.labels, winners, part.scenes),
+        Predictions(classes, *truth, ballot.winner, ballot.shares.max(1)),
         metrics.accuracy(part.patch_labels, probabilities.argmax(1), part.scenes[part.images]),
     )
+
+
+def save(path: Path, model: PatchNetwork, flags: CnnSettings, reader: PhotoReader) -> None:
+    """Writes the model for `identify --model`, from the first process."""
+    patches = flags.patch_rule, flags.patch_threshold, flags.patch_floor
+    classifier = patch_classifier.PatchClassifier(flags.class_names, model, *patches, reader.takes)
+    if hosts.is_first():
+        patch_classifier.save(path, classifier)

@@ -1,20 +1,22 @@
 """Photos to labelled effective patches, for training, validation and test."""
 
+import collections
 import dataclasses
+import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from experiments import samples
+from experiments.datasets import PhotoReader
 from experiments.runner import logs
 from experiments.runner.flagfiles import UsageError
 from experiments.studies.guo.cnn_flags import CnnSettings
 from halftone_jax.core import jax_pixels
-from halftone_jax.data.photos import Photos
 from halftone_jax.features import patches
 
 CLUSTERED = ("clustered_8", "clustered_4", "classical_4", "green_noise", "multitone_clustered")
@@ -22,19 +24,21 @@ CLUSTERED = ("clustered_8", "clustered_4", "classical_4", "green_noise", "multit
 
 
 class PatchSet(NamedTuple):
-    """The patches of some photos' halftones. Image i is of class i % classes.
+    """The patches of some halftones.
 
     Attributes:
         pixels: [n, size, size].
         images: For each patch, the image it comes from.
         labels: For each image.
         scenes: For each image.
+        names: For each image.
     """
 
     pixels: np.ndarray
     images: np.ndarray
     labels: np.ndarray
     scenes: np.ndarray
+    names: np.ndarray
 
     @property
     def patch_labels(self) -> np.ndarray:
@@ -95,15 +99,17 @@ class PatchCutter:
 
 
 def cut(
-    photos: Photos,
+    reader: PhotoReader,
     settings: CnnSettings,
     rules: Sequence[str],
     extractor: samples.Extractor | None = None,
 ) -> tuple[dict[str, PatchSets], list[np.ndarray]]:
     """Each rule's patches, and the extractor's features of each part, from the same halftones."""
-    split = settings.split_scenes(photos.scenes)
+    files = reader.usable_files()
+    split = settings.split_scenes(reader.scenes(file.name for file in files))
     parts = [
-        _cut_part(photos, rows, part, settings, rules, extractor) for part, rows in enumerate(split)
+        _cut_part(reader, [files[row] for row in rows], part, settings, rules, extractor)
+        for part, rows in enumerate(split)
     ]
     return (
         {rule: PatchSets(*(by_rule[rule] for by_rule, _ in parts)) for rule in rules},
@@ -112,18 +118,18 @@ def cut(
 
 
 def _cut_part(
-    photos: Photos,
-    rows: np.ndarray,
+    reader: PhotoReader,
+    files: Sequence[Any],
     part: int,
     settings: CnnSettings,
     rules: Sequence[str],
     extractor: samples.Extractor | None,
 ) -> tuple[dict[str, PatchSet], np.ndarray | None]:
-    name, classes = PatchSets._fields[part], settings.class_names
+    name = PatchSets._fields[part]
     wanted = None if name == "test" else settings.patches_in(part)
     steps = settings.distortion_steps if name == "test" or settings.train_on_distortion else ()
 
-    def view(rule: str, method: str) -> samples.View:
+    def view(rule: str, method: str, quota: int | None) -> samples.View:
         lower = settings.class_thresholds and name == "train" and method in CLUSTERED
         cutter = PatchCutter(
             settings.patch_size,
@@ -132,35 +138,51 @@ def _cut_part(
             settings.patch_floor,
             settings.seed,
             keeps_grays=bool(settings.distortion_steps),
-            quota=wanted and math.ceil(wanted / len(rows)),
+            quota=quota,
         )
         return samples.View(cutter, steps)
 
-    class_views = {rule: [view(rule, method) for method in classes] for rule in rules}
     extra = [samples.View(extractor, steps)] if extractor else []
-    views = (*dict.fromkeys(view for row in class_views.values() for view in row), *extra)
-    size = samples.batch_size(settings, len(photos.names))
-
     found: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {rule: [] for rule in rules}
-    features = []
-    batches = samples.stream(_batches(photos, rows, size), size, settings, views)
-    for batch in logs.progress(batches, f"{name} patches", total=math.ceil(len(rows) / size)):
-        features += [batch[view].reshape(-1, *batch[view].shape[2:]) for view in extra]
-        for rule, row in class_views.items():
-            slots = np.stack([batch[view][:, label] for label, view in enumerate(row)], axis=1)
-            filled = slots.any((-2, -1))
-            found[rule].append((slots[filled], filled.sum(-1).ravel()))
+    features, labels, names = [], [], []
+    for quota, some in _by_quota(files, wanted, ready_made=bool(settings.halftones)).items():
+        by_label = {r: [view(r, method, quota) for method in settings.class_names] for r in rules}
+        views = (*dict.fromkeys(itertools.chain(*by_label.values())), *extra)
+        shown = logs.progress(some, f"{name} patches", unit="file")
+        for batch in samples.stream(
+            reader.stream(shown, samples.batch_size(settings)), settings, views
+        ):
+            features += [batch.features[view] for view in extra]
+            labels += batch.labels.tolist()
+            names += batch.names
+            for rule, own in by_label.items():
+                slots = np.stack([batch.features[own[c]][i] for i, c in enumerate(batch.labels)])
+                filled = slots.any((-2, -1))
+                found[rule].append((slots[filled], filled.sum(-1)))
 
-    labels = np.tile(np.arange(len(classes)), len(rows))
-    scenes = np.repeat(photos.scenes[rows], len(classes))
     by_rule = {}
     for rule in rules:
         pixels, counts = map(np.concatenate, zip(*found.pop(rule), strict=True))
         if not len(pixels):
             raise UsageError(f"every halftone of the {name} photos is blank")
-        whole = PatchSet(pixels, np.repeat(np.arange(len(labels)), counts), labels, scenes)
+        images = np.repeat(np.arange(len(labels)), counts)
+        whole = PatchSet(
+            pixels, images, np.array(labels), reader.scenes(names), np.array(names, object)
+        )
         by_rule[rule] = thin(whole, wanted, seed=settings.seed) if wanted else whole
     return by_rule, np.concatenate(features) if features else None
+
+
+def _by_quota(
+    files: Sequence[Any], wanted: int | None, *, ready_made: bool
+) -> Mapping[int | None, Sequence[Any]]:
+    """The files, by how many patches each must give so that every class gets those `wanted`."""
+    if not (wanted and ready_made):
+        return {wanted and math.ceil(wanted / len(files)): files}
+    sizes, groups = collections.Counter(file.label for file in files), collections.defaultdict(list)
+    for file in files:  # Powers of two, because each quota costs a compilation.
+        groups[1 << (math.ceil(wanted / sizes[file.label]) - 1).bit_length()].append(file)
+    return dict(groups.items())
 
 
 def thin(part: PatchSet, per_class: int, *, seed: int) -> PatchSet:
@@ -169,13 +191,6 @@ def thin(part: PatchSet, per_class: int, *, seed: int) -> PatchSet:
     labels = part.patch_labels[order]
     rows = np.concatenate([order[labels == label][:per_class] for label in np.unique(labels)])
     return part._replace(pixels=part.pixels[rows], images=part.images[rows])
-
-
-def _batches(photos: Photos, rows: np.ndarray, size: int) -> Iterator[Photos]:
-    for start in range(0, len(rows), size):
-        some = rows[start : start + size]
-        names = tuple(photos.names[row] for row in some)
-        yield Photos(names, photos.scenes[some], photos.pixels[some])
 
 
 def _checksum(gray: jax.Array) -> jax.Array:

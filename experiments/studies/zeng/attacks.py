@@ -4,8 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from experiments import metrics, samples
+from experiments import mistakes, samples
 from experiments.datasets import PhotoReader
+from experiments.predictions import Predictions
 from experiments.reports import Report, Table
 from experiments.runner import logs
 from experiments.runner.run_folder import RunFolder
@@ -41,17 +42,20 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     data = samples.extract(reader, settings, views.values())
     train, validation, test = settings.split_scenes(data.scenes)
 
-    def accuracy(model: srkda.Model, view: samples.View) -> metrics.Accuracy:
-        predictions = srkda.predict(model, data.features[view][test])
-        return metrics.accuracy(data.labels[test], predictions, data.scenes[test])
+    def predict(model: srkda.Model, view: samples.View) -> Predictions:
+        return single_run.predict(model, data, view, test, settings.class_names)
 
     models = {
         attack: settings.tune(data.features[view], data.labels, train, validation)[0]
         for attack, view in logs.progress(views.items(), "attacks")
     }
-    prepared = {attack: accuracy(models[attack], view) for attack, view in views.items()}
-    unprepared = {attack: accuracy(models["none"], view) for attack, view in views.items()}
+    prepared = {attack: predict(models[attack], view).accuracy() for attack, view in views.items()}
+    unprepared = {
+        attack: predict(models["none"], view).accuracy() for attack, view in views.items()
+    }
     columns = {"trained on the attack": prepared, "trained without it": unprepared}
+    first = views[settings.attacks[0]]
+    predictions = predict(models[settings.attacks[0]], first)
     return Report(
         results={
             "accuracy": np.mean([prepared[attack].value for attack in settings.attacks]),
@@ -75,6 +79,8 @@ def run(settings: Settings, folder: RunFolder) -> Report:
                     name: list(map(dataclasses.astuple, column.values()))
                     for name, column in columns.items()
                 },
-            )
+            ),
+            **mistakes.figures(predictions, reader, settings, first.steps),
         },
+        predictions=predictions,
     )

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from experiments import metrics, samples
+from experiments import mistakes, samples
 from experiments.datasets import PhotoReader, SplitSettings
 from experiments.reports import Report, Table
 from experiments.runner import logs
@@ -33,7 +33,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     training = np.asarray(normalized(data.features[trained][train]))
     testing = np.asarray(normalized(data.features[tested][test]))
 
-    rows, pictures = [], {}
+    rows, pictures, answers = [], {}, {}
     for index, name in enumerate(logs.progress(("G00", "G10", "G11"), "matrices")):
         solutions = _solutions(settings, training[:, index], labels)
         pictures[name] = solutions["whitened descent"][0]
@@ -41,14 +41,15 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             errors = (
                 class_matrices.scores(matrices, training[:, index]) - np.eye(len(classes))[labels]
             )
-            predictions = class_matrices.scores(matrices, testing[:, index]).argmax(1)
+            scores = class_matrices.scores(matrices, testing[:, index])
+            answers[name, solver] = data.predictions(classes, test, np.argmax(scores, 1))
             rows.append(
                 {
                     "matrix": name,
                     "solver": solver,
                     "passes": passes,
                     "error": float((errors**2).sum(1).mean()),
-                    "accuracy": metrics.accuracy(data.labels[test], predictions, data.scenes[test]),
+                    "accuracy": answers[name, solver].accuracy(),
                 }
             )
 
@@ -56,10 +57,10 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         name: [training[labels == label, index].mean(0) for label in range(len(classes))]
         for index, name in enumerate(("M00", "M10", "M11"))
     }
-    headline = next(r for r in rows if (r["matrix"], r["solver"]) == ("G10", "whitened descent"))
+    headline = answers["G10", "whitened descent"]
     return Report(
         results={
-            "accuracy": headline["accuracy"].value,
+            "accuracy": headline.accuracy().value,
             "rows": rows,
             "classes": classes,
             "matrices": pictures,
@@ -76,7 +77,9 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         figures={
             "class_matrices": plots.pair_matrices(pictures, classes),
             "mean_pair_matrices": plots.pair_matrices(means, classes),
+            **mistakes.figures(headline, reader, settings),
         },
+        predictions=headline,
     )
 
 

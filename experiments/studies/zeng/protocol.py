@@ -15,6 +15,7 @@ import numpy as np
 
 from experiments import metrics
 from experiments.datasets import PhotoReader
+from experiments.predictions import Predictions
 from experiments.reports import Report, Table
 from experiments.runner import logs
 from experiments.samples import Samples
@@ -131,8 +132,13 @@ class SizeSeries:
 
     def __init__(self, settings: SeriesSettings, reader: PhotoReader, data: Samples) -> None:
         self.settings, self._reader = settings, reader
-        self._labels, self._scenes = data.labels, data.scenes
+        self._data, self._labels, self._scenes = data, data.labels, data.scenes
+        self._first: Predictions | None = None
         order = splits.shuffle_by_scene(data.scenes, seed=settings.seed_for_split)
+        # Ready-made halftones may come with a test set, which then serves every size.
+        given = [file.scene for file in reader.files if getattr(file, "part", "") == "test"]
+        is_test = np.isin(data.scenes[order], given)
+        order, test = order[~is_test], order[is_test]
         if len(order) > settings.samples:
             order = self._cut(order, settings.samples, least_scenes=3)[0]
         self._count = len(order)
@@ -143,6 +149,8 @@ class SizeSeries:
             size: self._cut(order, round(size * self._shrink), least_scenes=2)
             for size in sorted(settings.train_sizes)
         }
+        if len(test):
+            self.parts = {size: (train, test) for size, (train, _) in self.parts.items()}
 
     def run(
         self, learner: Learner, features: np.ndarray, *tested: np.ndarray
@@ -155,8 +163,9 @@ class SizeSeries:
                 learner.fit_one, features[train], self._labels[train], **chosen
             )
             for row, shown in zip(rows, tested, strict=True):
-                predictions, testing = _timed(predict, shown[test])
-                accuracy = self._accuracy(test, predictions)
+                answers, testing = _timed(predict, shown[test])
+                predictions = self._data.predictions(self.settings.class_names, test, answers)
+                self._first, accuracy = self._first or predictions, predictions.accuracy()
                 row.append(
                     Measurement(accuracy, size, len(train), len(test), fitting, testing, chosen)
                 )
@@ -174,7 +183,10 @@ class SizeSeries:
         notes: Sequence[str] = (),
         **figures: Any,
     ) -> Report:
-        """Adds what every series reports. The run's accuracy is the mean over `headline`."""
+        """Adds what every series reports. The run's accuracy is the mean over `headline`.
+
+        Its predictions are those of the first model that was run, at the smallest size.
+        """
         sizes = ", ".join(f"{len(train)}/{len(test)}" for train, test in self.parts.values())
         notes = [*self._reader.notes(), f"Training/test halftones: {sizes}.", *notes]
         if self._shrink < 1:
@@ -186,7 +198,7 @@ class SizeSeries:
             notes.append("The paper's figures are for its six classes, without --distortion.")
         accuracy = np.mean([cell.accuracy.value for cell in headline])
         results = {"accuracy": accuracy, **results, "photos": self._reader.summary()}
-        return Report(results, tables, notes, figures)
+        return Report(results, tables, notes, figures, self._first)
 
     def _choose(self, learner: Learner, features: np.ndarray) -> Mapping[str, Any]:
         pool = next(iter(self.parts.values()))[0]

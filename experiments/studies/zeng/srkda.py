@@ -1,19 +1,23 @@
 """Classifies halftones by their pixel pairs with SRKDA, and saves the model."""
 
 import dataclasses
+import functools
 import math
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
-from experiments import hosts, metrics, samples
+from experiments import hosts, mistakes, samples
 from experiments.datasets import PhotoReader, SplitSettings
+from experiments.predictions import Predictions
 from experiments.reports import Report, Table
 from experiments.runner import logs
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.zeng.srkda_flags import SrkdaSettings
 from halftone_jax import plots
+from halftone_jax.core import user_code
 from halftone_jax.features import pair_vectors
 from halftone_jax.features.pixel_pairs import MAX_RADIUS
 from halftone_jax.models import pair_classifier, srkda
@@ -34,8 +38,14 @@ class Settings(SrkdaSettings, SplitSettings):
         choices=pair_vectors.FORMS,
     )
 
-    @property
-    def features(self) -> pair_vectors.PairFeatures:
+    feature: str = flag(
+        "", "Your own, in place of pixel pairs: FILE.py:FUNCTION, from a halftone to numbers."
+    )
+
+    @functools.cached_property
+    def features(self) -> pair_vectors.PairFeatures | user_code.PerImage:
+        if self.feature:
+            return user_code.PerImage(self.feature, user_code.load(self.feature))
         factors = ((s.low + s.high) / 2 for s in self.distortion_steps if s.kind == "scale")
         radius = self.radius or min(round(5 * max(math.prod(factors), 1)), MAX_RADIUS)
         return pair_vectors.PairFeatures(self.matrices, radius, self.block or None, self.form)
@@ -53,29 +63,18 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     model, trials = settings.tune(data.features[trained], data.labels, *split[:2])
     fit_seconds = time.perf_counter() - start
     if hosts.is_first():
-        pair_classifier.save(folder.model, pair_classifier.PairClassifier(classes, features, model))
+        classifier = pair_classifier.PairClassifier(classes, features, model, reader.takes)
+        pair_classifier.save(folder.model, classifier)
 
-    labels, scenes = data.labels[split.test], data.scenes[split.test]
-    predictions = np.asarray(srkda.predict(model, data.features[tested][split.test]))
-    overall = metrics.accuracy(labels, predictions, scenes)
-    by_class = {
-        name: metrics.accuracy(labels[rows], predictions[rows], scenes[rows])
-        for label, name in enumerate(classes)
-        for rows in [labels == label]
-    }
-    confusion = metrics.confusion_matrix(labels, predictions, len(classes))
+    predictions = predict(model, data, tested, split.test, classes)
     sizes = {part: len(rows) for part, rows in split._asdict().items()}
     scene_counts = [len(np.unique(data.scenes[rows])) for rows in split]
     gamma = f"gamma {model.gamma:g} and " if settings.kernel == "rbf" else ""
     return Report(
         results={
-            "accuracy": overall.value,
-            "interval": [overall.low, overall.high],
-            "classes": classes,
-            "per_class": by_class,
-            "confusion": confusion,
+            **predictions.results(),
             "halftones": sizes,
-            "features": features,
+            "features": settings.feature or features,
             "chosen": {"gamma": model.gamma, "ridge": model.ridge},
             "trials": [trial._asdict() for trial in trials],
             "fit_seconds": fit_seconds,
@@ -85,7 +84,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             Table(
                 "Accuracy on the test photos",
                 ["Method", "% (95% interval)"],
-                [*by_class.items(), ("mean", overall)],
+                [*predictions.by_class().items(), ("mean", predictions.accuracy())],
             )
         ],
         notes=[
@@ -95,5 +94,23 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             ),
             f"Chosen on validation: {gamma}ridge {model.ridge:g}.",
         ],
-        figures={"confusion_matrix": plots.confusion_matrix(confusion, classes)},
+        figures={
+            "confusion_matrix": plots.confusion_matrix(predictions.confusion(), classes),
+            **mistakes.figures(predictions, reader, settings),
+        },
+        predictions=predictions,
+    )
+
+
+def predict(
+    model: srkda.Model,
+    data: samples.Samples,
+    view: samples.View,
+    rows: np.ndarray,
+    classes: Sequence[str],
+) -> Predictions:
+    """The model's answers for some of the samples."""
+    shares = pair_classifier.nearness(srkda.distances(model, data.features[view][rows]))
+    return data.predictions(
+        classes, rows, np.asarray(model.labels)[shares.argmax(1)], shares.max(1)
     )
