@@ -4,6 +4,7 @@ A study is a module in experiments/studies with a dataclass `Settings`, whose fi
 (see experiments/settings.py), and a function `run(settings, folder: RunFolder) -> Report`.
 """
 
+import argparse
 import dataclasses
 import importlib
 import io
@@ -19,8 +20,8 @@ import jax
 
 from experiments import hosts, reports, settings, studies
 from experiments.reports import Report
-from experiments.runner import flagfiles, logs, run_folder
-from experiments.runner.flagfiles import UsageError
+from experiments.runner import comparison, flagfiles, logs, run_folder, sweeps
+from experiments.runner.flagfiles import Argument, UsageError
 from experiments.runner.run_folder import Job, RunFolder
 from experiments.settings import flag
 from halftone_jax.cli import process
@@ -46,12 +47,18 @@ Example:
 
 @dataclasses.dataclass(frozen=True)
 class Launch:
-    """The flags of every study. They say what to run and where, and change no result."""
+    """The flags of every study. They say what to run and where."""
 
     study: str = flag("srkda", "What to run.", choices=tuple(STUDIES))
     output_dir: Path | None = flag(None, "Where to write. By default, a new folder under runs/.")
     overwrite: bool = flag(False, "Replace an earlier run in --output_dir.")
     resume: bool = flag(False, "Continue a finished run in --output_dir from its checkpoints.")
+    seeds: str = flag("", "Repeat the run with each of these seeds, such as 0,1,2.")
+    sweep: str = flag(
+        "",
+        "Repeat the run with each value of a flag: NAME:A,B, or NAME:A;B if the values have "
+        "commas. Pass it once for each flag to vary.",
+    )
     coordinator: str = flag("", "For several processes: HOST:PORT of process 0, or auto.")
     num_processes: int = flag(1, "How many processes share the run.", minimum=1)
     process_id: int = flag(0, "Which of them this is.", minimum=0)
@@ -86,20 +93,76 @@ def run(words: Sequence[str]) -> Path | None:
     hosts.connect(
         launch.coordinator, num_processes=launch.num_processes, process_id=launch.process_id
     )
-    study_settings = settings.from_flags(study.Settings, values)
+    axes = flagfiles.sweep_axes(arguments)
+    if fixed := axes.keys() & {"cpu_devices", *settings.define_flags(Launch)}:
+        raise UsageError(f"--sweep cannot vary --{min(fixed)}")
+
+    def job_with(changes: Sequence[Argument]) -> Job:
+        settings.parse_flags(values, changes)
+        return Job(launch.study, settings.from_flags(study.Settings, values))
+
+    combinations = sweeps.combinations(axes)
+    first, *_ = map(job_with, combinations.values())  # A bad value is refused before any work.
     names = (Path(value or "").stem for name, value, _ in arguments if name == "flagfile")
     path = launch.output_dir or run_folder.new_folder(next(names, launch.study))
-    job = Job(launch.study, study_settings)
-    report = _run_job(job, study.run, path, overwrite=launch.overwrite, resume=launch.resume)
+
+    def run_sweep(_: object, folder: RunFolder) -> Report:
+        for name in sweeps.begun_first(list(combinations), folder.sweep):
+            logs.info(f"{name}, one of {len(combinations)} runs")
+            _run_job(job_with(combinations[name]), study.run, folder.sweep / name, reuse=True)
+        if not hosts.is_first():
+            return Report({})
+        runs = [run for name in combinations for run in comparison.load_runs(folder.sweep / name)]
+        report = comparison.compare(runs)
+        return dataclasses.replace(
+            report, results={**report.results, "sweep_runs": [*combinations]}
+        )
+
+    job, work = (dataclasses.replace(first, axes=axes), run_sweep) if axes else (first, study.run)
+    report = _run_job(job, work, path, overwrite=launch.overwrite, resume=launch.resume)
     if hosts.is_first():
         print(f"\n{report}\n\nWritten to {printable(str(path))}")
     return path
 
 
+def compare(words: Sequence[str]) -> Path | None:
+    """Runs the command line of `experiments.compare`, and returns the folder that it wrote."""
+    parser = argparse.ArgumentParser(
+        "python -m experiments.compare", description=comparison.__doc__
+    )
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="The folder of a run or a sweep.")
+    parser.add_argument("--output_dir", help="An empty folder; by default a new one under runs/.")
+    options = parser.parse_intermixed_args(words)
+    for text in (*options.runs, options.output_dir or ""):
+        flagfiles.check_local(text)
+    folders = (Path(text).expanduser() for text in options.runs)
+    report = comparison.compare([run for folder in folders for run in comparison.load_runs(folder)])
+    path = (
+        Path(options.output_dir).expanduser()
+        if options.output_dir
+        else run_folder.new_folder("compare")
+    )
+    if path.exists() and any(path.iterdir()):
+        raise UsageError(f"{path} is not empty; choose another --output_dir")
+    reports.write_report(report, path / "comparison.json", study="comparison")
+    print(f"{report}\n\nWritten to {printable(str(path))}")
+    return path
+
+
 def _run_job(
-    job: Job, work: Callable[[Any, RunFolder], Report], path: Path, *, overwrite: bool, resume: bool
-) -> Report:
-    with run_folder.open_run(path, job, overwrite=overwrite, resume=resume) as (folder, flags):
+    job: Job,
+    work: Callable[[Any, RunFolder], Report],
+    path: Path,
+    *,
+    overwrite: bool = False,
+    resume: bool = False,
+    reuse: bool = False,
+) -> Report | None:
+    """With `reuse`, a run that has finished with these flags is checked, and left as it is."""
+    with run_folder.open_run(path, job, overwrite=overwrite, resume=resume or reuse) as opened:
+        folder, flags = opened
+        if reuse and hosts.share(hosts.is_first() and folder.finished_with(flags)):
+            return None
         if folder.has_saved_work():
             logs.info(f"continuing from {folder.path}")
         start = time.perf_counter()
@@ -128,12 +191,12 @@ def _is_debugging() -> bool:
     return os.environ.get("JAX_TRACEBACK_FILTERING") == "off"
 
 
-def main() -> None:
-    """`run` on this process's arguments, with an error as one line."""
+def main(command: Callable[[Sequence[str]], object] = run) -> None:
+    """Runs a command on this process's arguments, with an error as one line."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A console may lack the letters of a path.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        run(sys.argv[1:])
+        command(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:
         process.die_of_closed_pipe()
