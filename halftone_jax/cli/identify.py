@@ -25,6 +25,9 @@ flags.DEFINE_bool("json", False, "Print one JSON object for each page.", FLAGS)
 flags.DEFINE_string(
     "model", None, "The folder of an identifier, SRKDA or CNN run, for its model.", FLAGS
 )
+flags.DEFINE_string(
+    "code", None, "FILE.py:NAME of the feature or network that --model needs. It is run.", FLAGS
+)
 _HEADER = ("file", "page", "verdict", "family", "orientation", "scale", "likeliest methods")
 _WIDTHS = (4, len("not_halftone"), len("error_diffusion"), len("flip_left_right"), 5, 0)
 
@@ -32,7 +35,7 @@ _WIDTHS = (4, len("not_halftone"), len("error_diffusion"), len("flip_left_right"
 def main(arguments: Sequence[str]) -> int:
     if not arguments:
         raise console.UsageError("expected at least one file or folder")
-    model = load_model(FLAGS.model) if FLAGS.model else None
+    model = load_model(FLAGS.model, FLAGS.code) if FLAGS.model else None
     paths = batch.expand(arguments)
     widths = (max(len("file"), *(len(printable(str(path))) for path in paths)), *_WIDTHS)
     header = [] if FLAGS.json else [_HEADER]

@@ -91,7 +91,8 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         for trial, row in outcomes.items()
     }
     first = outcomes[settings.trials[0]][0].accuracy().value
-    return Report({"accuracy": first, "trials": details}, tables, reader.notes())
+    notes = other_programs.unknown_labels(settings.labels) if settings.labels else []
+    return Report({"accuracy": first, "trials": details}, tables, [*reader.notes(), *notes])
 
 
 def _trials(photos: np.ndarray, settings: Settings) -> dict[str, Callable[[], Iterable[Case]]]:

@@ -59,14 +59,19 @@ def identify_channels(channels: np.ndarray, model: Model | None = None) -> Ident
     return max(answers, key=lambda answer: answer.confidence)
 
 
-def load_model(path: files.PathLike) -> Model:
-    """The model of an identifier, SRKDA or CNN run: the run's folder, or its model.npz."""
+def load_model(path: files.PathLike, code: str | None = None) -> Model:
+    """The model of an identifier, SRKDA or CNN run: the run's folder, or its model.npz.
+
+    Args:
+        path: The folder or the file.
+        code: "FILE.py:NAME" of your own feature or network, if the model needs one. It is run.
+    """
     file = storage.model_path(path)
     if storage.kind_of(file) == identifier.KIND:
         return as_model(identifier.load(file))
     from halftone_jax.forensics.identify import paper_models  # Imports Flax.
 
-    return paper_models.load(file)
+    return paper_models.load(file, code)
 
 
 def as_model(trained: Identifier) -> Model:
