@@ -43,7 +43,8 @@ def serial(image, kernel, palette, linear=False):
         value = light(image[y, x], linear) + (received[y, x] + 2**13) // 2**14
         value = value.clip(0, 65535) if kernel.clamp else value
         if len(palette) <= 16 or linear:
-            differences = value // 16 - colours // 16
+            step = 64 if linear else 256
+            differences = value // step - colours // step
         else:
             level = (value // 256).clip(0, 255)
             shares_a_cell = (level // 4 == levels // 4).all(1).any()
@@ -127,7 +128,7 @@ def test_threshold_takes_the_nearest_colour():
     image = noise(SHAPE, 6)
     distances = ((image[..., None, :].astype(int) - PANEL.colours) ** 2).sum(-1)
     chosen = np.take_along_axis(distances, palette_indices(image, "threshold", PANEL)[..., None], 2)
-    assert abs(np.sqrt(chosen[..., 0]) - np.sqrt(distances.min(-1))).max() < 0.2
+    np.testing.assert_array_equal(chosen[..., 0], distances.min(-1))
 
 
 @pytest.mark.parametrize("linear", [False, True])

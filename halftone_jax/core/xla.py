@@ -1,9 +1,10 @@
-"""The one place that asks XLA's CPU back end for something experimental."""
+"""Gets fast loops from XLA. The one place that asks its CPU back end for anything experimental."""
 
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
@@ -16,7 +17,7 @@ def as_one_kernel(loop: Callable[..., Any]) -> Callable[..., Any]:
     Results do not depend on it. Wrap only an innermost loop of elementwise work, slices and
     gathers, with all its arrays as arguments: XLA has failed to compile larger programs.
     """
-    if jax.default_backend() != "cpu" or jax.__version_info__[:2] not in TESTED_VERSIONS:
+    if not _takes_hints():
         return loop
 
     # XLA aborts the process if such a kernel has an argument that it never reads, as happens when
@@ -30,3 +31,48 @@ def as_one_kernel(loop: Callable[..., Any]) -> Callable[..., Any]:
         return lax.optimization_barrier(marked)[0]
 
     return kernel
+
+
+def apart(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps the CPU from fusing `function` with the work before and after it.
+
+    Fused, a result is computed again for each of its uses. Results do not depend on it.
+    """
+    if not _takes_hints():
+        return function
+
+    # Inside `as_one_kernel`, XLA cannot link a call that ends in an operation large enough for
+    # several threads. With a second result, it ends in a tuple.
+    def call(*args: Any) -> Any:
+        results = jax.jit(lambda *args: (function(*args), jnp.uint8(0)))(*args)
+        return lax.optimization_barrier(set_xla_metadata(results, inlineable="false"))[0]
+
+    return call
+
+
+def gather(table: Any, indices: jax.Array, run: int = 0) -> jax.Array:
+    """table[indices], with any entry for an index outside it; or a `run` of entries from each.
+
+    A look-up does not vectorise, and would take that from all the work fused with it.
+    """
+    axes = lax.GatherDimensionNumbers(*(((indices.ndim,), ()) if run else ((), (0,))), (0,))
+
+    def look_up(table: jax.Array, indices: jax.Array) -> jax.Array:
+        return lax.gather(table, indices[..., None], axes, (run or 1,), mode="clip")
+
+    unsigned = indices if indices.dtype.kind == "u" else indices.astype(jnp.uint32)
+    return apart(look_up)(jnp.asarray(table), unsigned)
+
+
+def split_words(words: jax.Array, count: int, bits: int = 8) -> jax.Array:
+    """uint8 [..., count]: the lowest fields of so many bits."""
+
+    def split(flat: jax.Array) -> jax.Array:
+        shifts = bits * jnp.arange(count, dtype=flat.dtype)
+        return (flat[:, None] >> shifts[None] & (1 << bits) - 1).astype(jnp.uint8)
+
+    return apart(split)(words.ravel()).reshape(*words.shape, count)
+
+
+def _takes_hints() -> bool:
+    return jax.default_backend() == "cpu" and jax.__version_info__[:2] in TESTED_VERSIONS

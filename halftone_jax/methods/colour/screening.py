@@ -54,8 +54,8 @@ def _pick(pixels: jax.Array, places: jax.Array, inks: Inks, parts: int) -> jax.A
     mixture = rank_of(lax.fori_loop(0, parts, add_part, start)[1]).astype(jnp.uint8)
 
     def halve(step: jax.Array, rank: jax.Array) -> jax.Array:
-        higher = rank | (len(inks.codes) >> 1 + step).astype(jnp.uint8)
+        higher = rank | (inks.count >> 1 + step).astype(jnp.uint8)
         lighter = functools.reduce(jnp.add, ((row >= higher).astype(jnp.uint8) for row in mixture))
         return jnp.where(lighter > places, higher, rank)
 
-    return lax.fori_loop(0, len(inks.codes).bit_length() - 1, halve, jnp.zeros_like(places))
+    return lax.fori_loop(0, inks.count.bit_length() - 1, halve, jnp.zeros_like(places))

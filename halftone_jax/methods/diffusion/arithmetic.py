@@ -9,7 +9,9 @@ import numpy as np
 from jax import lax
 
 from halftone_jax.core.pixels import WHITE
+from halftone_jax.core.xla import gather, split_words
 from halftone_jax.methods.colour.inks import Inks, rank_of
+from halftone_jax.methods.diffusion.layout import to_words
 from halftone_jax.methods.tones import Tones
 
 Taps = tuple[tuple[int, int], ...]
@@ -36,10 +38,12 @@ class Quantizer:
 
     Attributes:
         nearest: For each 16-bit value, the nearest gray << 8 | its index. None: black and white.
+        bits: Enough for an index: 1, 4 or 8.
         bounds: What values are limited to, if anything.
     """
 
     nearest: Any
+    bits: int = dataclasses.field(metadata={"static": True})
     bounds: tuple[int, int] | None = dataclasses.field(metadata={"static": True})
 
     channels: ClassVar[tuple[int, ...]] = Tones.channels
@@ -48,12 +52,13 @@ class Quantizer:
     @classmethod
     def of(cls, tones: Tones | Inks, bounds: tuple[int, int] | None = None) -> "Quantizer":
         if isinstance(tones, Inks):
-            return PaletteQuantizer(tones, bounds)
+            return PaletteQuantizer(tones, 4 if tones.count <= 16 else 8, bounds)
         if tones.is_black_and_white:
-            return cls(None, bounds)
+            return cls(None, 1, bounds)
         grays = tones.fixed
         index = np.searchsorted((grays[:-1] + grays[1:]) / 2, np.arange(WHITE + 1), "right")
-        return cls(jnp.asarray(grays[index] << 8 | index, jnp.int32), bounds)
+        nearest = jnp.asarray(grays[index] << 8 | index, jnp.int32)
+        return cls(nearest, 4 if len(grays) <= 16 else 8, bounds)
 
     def value(self, pixel: jax.Array, received: jax.Array) -> jax.Array:
         """A pixel plus the sum of share * error that it received."""
@@ -75,23 +80,30 @@ class Quantizer:
         if self.nearest is None:
             all_ones_if_white = (WHITE // 2 - value) >> 31  # A select could become a branch.
             return all_ones_if_white & WHITE, all_ones_if_white & 1
-        entry = self.nearest.at[value].get(mode="clip", wrap_negative_indices=False)
+        entry = gather(self.nearest, jnp.clip(value, 0, WHITE).astype(jnp.uint16))
         return entry >> 8, entry & 255
 
     def pack(self, indices: jax.Array) -> jax.Array:
-        """Bytes for gray indices [blocks * BLOCK, lanes]: a bit a pixel if that is enough."""
-        if self.nearest is None:
-            blocks = indices.reshape(-1, BLOCK, indices.shape[-1])
-            indices = sum((blocks[:, -1 - k] << k for k in range(1, BLOCK)), blocks[:, -1])
-        return indices.astype(jnp.uint8)
+        """Joins indices [blocks * BLOCK, lanes]: as bits of bytes if they fit, or else in words."""
+        if self.bits > 1:
+            return to_words(indices, axis=0, bits=self.bits)
+        blocks = indices.reshape(-1, BLOCK, indices.shape[-1])
+        return sum((blocks[:, -1 - k] << k for k in range(1, BLOCK)), blocks[:, -1]).astype("u1")
 
     def unpack(self, packed: jax.Array, width: int) -> jax.Array:
-        """The gray indices of rows of `pack`'s bytes."""
-        return (jnp.unpackbits(packed, axis=-1) if self.nearest is None else packed)[..., :width]
+        """The gray indices of rows of packs."""
+        if self.bits == 1:
+            return jnp.unpackbits(packed, axis=-1)[..., :width]
+        return lax.collapse(split_words(packed, 32 // self.bits, self.bits), -2)[..., :width]
+
+    def no_packs(self, rows: int, width: int, lanes: int) -> jax.Array:
+        """Zeros to hold the packs of so many rows."""
+        shape = rows, width // BLOCK * self.packs_per_block, lanes
+        return jnp.zeros(shape, jnp.uint8 if self.bits == 1 else jnp.uint32)
 
     @property
-    def bytes_per_block(self) -> int:
-        return 1 if self.nearest is None else BLOCK
+    def packs_per_block(self) -> int:
+        return max(1, BLOCK * self.bits // 32)
 
 
 @jax.tree_util.register_dataclass
@@ -109,26 +121,3 @@ class PaletteQuantizer(Quantizer):
 
     def index(self, choice: jax.Array) -> jax.Array:
         return rank_of(choice)
-
-
-def read_row(
-    array: jax.Array, row: Any, start: Any = 0, count: int | None = None, axis: int = -1
-) -> jax.Array:
-    """array[row], or `count` entries of it along an axis, for traced indices of 0 or more."""
-    shape = [1, *array.shape[1:]]
-    shape[axis] = count if count is not None else shape[axis]
-    return lax.dynamic_slice(array, _corner(array, row, start, axis), shape)[0]
-
-
-def write_row(
-    array: jax.Array, row: Any, values: jax.Array, start: Any = 0, axis: int = -1
-) -> jax.Array:
-    """Sets what `read_row` reads; XLA does this in place."""
-    return lax.dynamic_update_slice(array, values[None], _corner(array, row, start, axis))
-
-
-def _corner(array: jax.Array, row: Any, start: Any, axis: int) -> list[Any]:
-    """Unsigned, which spares XLA the checks for negative indices."""
-    indices = [row, *(0 for _ in array.shape[1:])]
-    indices[axis] = start
-    return [lax.convert_element_type(index, jnp.uint32) for index in indices]

@@ -19,8 +19,14 @@ import jax.numpy as jnp
 from jax import lax
 
 from halftone_jax.core.xla import as_one_kernel
-from halftone_jax.methods.diffusion.arithmetic import BLOCK, Quantizer, Taps, read_row, write_row
-from halftone_jax.methods.diffusion.layout import per_word, read_pixels, to_words
+from halftone_jax.methods.diffusion.arithmetic import Quantizer, Taps
+from halftone_jax.methods.diffusion.layout import (
+    per_word,
+    read_pixels,
+    read_row,
+    to_words,
+    write_row,
+)
 from halftone_jax.methods.diffusion.weighting import Notes, Weighting
 
 Handover = list[jax.Array]
@@ -63,7 +69,7 @@ def _scan(
     dtype: jnp.dtype,
     images: int,
 ) -> jax.Array:
-    """Returns bytes [row, byte, lane]."""
+    """Returns packs [row, pack, lane]."""
     height, (width, *channels, lanes) = len(words) * per_word(dtype), words.shape[1:]
     margin = max(abs(ahead) for _, ahead in taps)
     slots = taps[-1][0] + 1
@@ -106,7 +112,7 @@ def _scan(
     def ring(*channels: int) -> jax.Array:
         return jnp.zeros((slots, width + 2 * margin, *channels, lanes), jnp.int32)
 
-    out = jnp.zeros((height, width // BLOCK * quantizer.bytes_per_block, lanes), jnp.uint8)
+    out = quantizer.no_packs(height, width, lanes)
     start = ring(*channels), ring(*[1] * len(channels)), jnp.zeros(words.shape[1:], jnp.int32), out
     return lax.fori_loop(0, size[0], run_row, start)[-1]
 
@@ -130,7 +136,7 @@ class _Run(NamedTuple):
         self, results: jax.Array, handed: Handover | None = None
     ) -> tuple[Handover, jax.Array]:
         """Sets `results` to error << 8 | index, with no error past the real pixels."""
-        width, *channels, lanes = results.shape
+        width, *_, lanes = results.shape
         # A single lane skips its padding, since a mask would lengthen the chain between pixels.
         length = self.lengths[0] if lanes == 1 else width
         first = jnp.where(self.direction > 0, 0, length - 1)
@@ -141,7 +147,6 @@ class _Run(NamedTuple):
             note, received = _read((self.notes, self.from_above), col)
             value = self.quantizer.value(note.pixel, received + pending[0])
             choice = self.quantizer.choose(note.judged(value))
-            choice = lax.optimization_barrier(choice) if channels else choice
             error = self.quantizer.error(value, choice)
             error = error if lanes == 1 else jnp.where(col < self.lengths, error, 0)
             index = jnp.broadcast_to(self.quantizer.index(choice), error.shape)

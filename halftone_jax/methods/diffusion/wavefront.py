@@ -21,9 +21,15 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from halftone_jax.core.xla import as_one_kernel
-from halftone_jax.methods.diffusion.arithmetic import BLOCK, Quantizer, Taps, read_row, write_row
-from halftone_jax.methods.diffusion.layout import per_word, read_pixels, to_words
+from halftone_jax.core.xla import apart, as_one_kernel, gather
+from halftone_jax.methods.diffusion.arithmetic import BLOCK, Quantizer, Taps
+from halftone_jax.methods.diffusion.layout import (
+    per_word,
+    read_pixels,
+    read_row,
+    to_words,
+    write_row,
+)
 
 VECTOR = 16  # The 32-bit lanes in a cache line.
 CPU_LANES = 128  # More would push the ring out of the cache.
@@ -50,16 +56,14 @@ def diffuse(
     scan = functools.partial(
         _scan, taps=taps, shape=(height, width), lanes=lanes, dtype=pixels.dtype
     )
-    skewed = as_one_kernel(scan)(
-        to_words(pixels.reshape(height, -1), axis=1), shares, size, quantizer
-    )
+    words = apart(functools.partial(to_words, axis=0))(pixels.ravel())
+    skewed = as_one_kernel(scan)(words, shares, size, quantizer)
 
     rounds, lane = jnp.divmod(jnp.arange(height), lanes)
     period = jnp.maximum(_blocks_per_row(taps, size[1]), lanes)
-    first = (rounds * period + lane) * quantizer.bytes_per_block * lanes + lane
-    along = jnp.arange(pixels.shape[1] // BLOCK * quantizer.bytes_per_block) * lanes
-    index = lax.optimization_barrier(first)[:, None] + along[None]
-    return skewed.ravel().at[index].get(mode="clip", wrap_negative_indices=False)
+    first = (rounds * period + lane) * quantizer.packs_per_block * lanes + lane
+    along = jnp.arange(-(-width // BLOCK) * quantizer.packs_per_block) * lanes
+    return gather(skewed.ravel(), first[:, None] + along[None])
 
 
 def _blocks_per_row(taps: Taps, width: int | jax.Array) -> int | jax.Array:
@@ -87,7 +91,7 @@ def _scan(
     lanes: int,
     dtype: jnp.dtype,
 ) -> jax.Array:
-    """Runs the wavefront, and returns bytes [time, bytes per block, lane]."""
+    """Runs the wavefront, and returns packs [time, packs per block, lane]."""
     depth = taps[-1][0]
     front = depth + -depth % VECTOR  # Room for the delayed lanes that keeps the others aligned.
     longest = int(_blocks_per_row(taps, shape[1]))
@@ -96,12 +100,12 @@ def _scan(
     ring_mask = (1 << max(BLOCK * down + ahead for down, ahead in taps).bit_length()) - 1
     delay_mask = (1 << (BLOCK * (longest - lanes)).bit_length()) - 1
     channels, samples = quantizer.channels, math.prod(quantizer.channels)
+    words_per_block = BLOCK * samples // per_word(dtype)
 
     def run_block(time: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        ring, delay_line, row, col, out = state
-        first = row * words.shape[1] + lax.div(col * samples, jnp.int32(per_word(dtype)))
-        index = first[None] + jnp.arange(BLOCK * samples // per_word(dtype))[:, None]
-        block = words.ravel().at[index].get(mode="clip", wrap_negative_indices=False)
+        ring, delay_line, values, choices, row, col, out = state
+        first = row * (len(words) // shape[0]) + (col >> 3) * words_per_block
+        block = gather(words, first, words_per_block).T
 
         def run_pixel(k: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
             ring, delay_line, values, choices = state
@@ -127,13 +131,13 @@ def _scan(
             ring = write_row(ring, now & ring_mask, delayed, front - depth)
             return ring, delay_line, values, choices
 
-        values, choices = (jnp.zeros((BLOCK, *axes, lanes), jnp.int32) for axes in (channels, ()))
         ring, delay_line, values, choices = lax.fori_loop(
             0, BLOCK, run_pixel, (ring, delay_line, values, choices), unroll=2
         )
         out = write_row(out, time, quantizer.pack(quantizer.index(choices if channels else values)))
         ends = col + BLOCK == period * BLOCK
-        return ring, delay_line, row + ends * lanes, jnp.where(ends, 0, col + BLOCK), out
+        row, col = row + ends * lanes, jnp.where(ends, 0, col + BLOCK)
+        return ring, delay_line, values, choices, row, col, out
 
     def duration(height: int | jax.Array, period: int | jax.Array) -> int | jax.Array:
         return (height + lanes - 1) // lanes * period + lanes
@@ -142,8 +146,10 @@ def _scan(
     start = (
         jnp.zeros((ring_mask + 1, *channels, front + lanes), jnp.int32),
         jnp.zeros((delay_mask + 1, *channels, depth), jnp.int32),
+        jnp.zeros((BLOCK, *channels, lanes), jnp.int32),
+        jnp.zeros((BLOCK, lanes), jnp.int32),
         lane,
         -BLOCK * lane,
-        jnp.zeros((duration(shape[0], longest), quantizer.bytes_per_block, lanes), jnp.uint8),
+        quantizer.no_packs(duration(shape[0], longest), BLOCK, lanes),
     )
     return lax.fori_loop(0, duration(size[0], period), run_block, start)[-1]
