@@ -21,7 +21,11 @@ from halftone_jax.models import networks, patch_classifier
 ROOT = Path(__file__).parents[1]
 CONFIGS = ROOT / "experiments" / "configs"
 TINY = [
-    *("--classes=clustered_8,floyd_steinberg", "--photo_patterns=camera*,brick*,grass*", "--size=32"),
+    *(
+        "--classes=clustered_8,floyd_steinberg",
+        "--photo_patterns=camera*,brick*,grass*",
+        "--size=32",
+    ),
     *("--patch_size=16", "--patch_rule=entropy", "--patches_per_class=100", "--widths=4"),
     *("--batch_size=20", "--epochs=2", "--report_every=12", "--cpu_devices=0"),
 ]
