@@ -48,8 +48,11 @@ def textured_tiles(page: UInt8[np.ndarray, "c h w"]) -> Float[np.ndarray, "n c r
     return np.array(tiles, np.float32)
 
 
-def spectral_peaks(tiles: Float[np.ndarray, "n c h w"], least_prominence: float) -> Peaks:
-    """The peaks of the tiles' mean power spectrum, placed between its bins."""
+def spectral_peaks(tiles: Float[np.ndarray, "n c h w"], least_height: float) -> Peaks:
+    """The peaks of the tiles' mean power spectrum, placed between its bins.
+
+    Each has at least `least_height` times the median amplitude around it.
+    """
     shape = np.array(tiles.shape[2:])
     window, whitening = _window_and_whitening(*tiles.shape[2:])
     spectra = np.fft.rfft2((tiles - tiles.mean((2, 3), keepdims=True)) * window)
@@ -73,7 +76,8 @@ def spectral_peaks(tiles: Float[np.ndarray, "n c h w"], least_prominence: float)
     # A straight edge makes a ridge, which crosses the ring, so take a high quantile of that.
     ring = np.sort(at(power, rows[:, None] + _RING[0], cols[:, None] + _RING[1]), 1)
     prominences = np.sqrt(power[rows, cols] / ring[:, int(0.8 * ring.shape[1])])
-    kept = np.argsort(-prominences)[: min(_MOST_CANDIDATES, (prominences > least_prominence).sum())]
+    kept = np.flatnonzero(power[rows, cols] > least_height**2 * ring[:, ring.shape[1] // 2])
+    kept = kept[np.argsort(-prominences[kept])[:_MOST_CANDIDATES]]
     rows, cols, steps = rows[kept], cols[kept], np.arange(-1, 2)[:, None]
     cuts = np.sqrt([at(power, rows + steps, cols), at(power, rows, cols + steps)])
     # Under Hann's window, a wave's three highest bins give its place exactly.

@@ -28,7 +28,8 @@ MIN_SIDE = 32
 MOST_PITCH = 30
 _MOST_LINE_PITCH, _MOST_LEVEL_PITCH = 22, 8.5
 _MOST_RIVALS = 24  # Peaks near a screen's in size. A tiled blue-noise mask has hundreds.
-_FAINT, _CLEAR = 2.2, 5.0  # Prominences: of any wave of a screen, and of one that stands alone.
+_LEAST_HEIGHT = 2.8
+_FAINT, _CLEAR = 3.1, 5.0  # Prominences: of a further ink, and of a screen that stands alone.
 # A screen passes one of these pairs of prominence and coverage. Coarse inks crowd each other's
 # peaks, and blinds, fences and lines of type are far commoner than line screens.
 _DOT_BARS = (3.2, 0.75), (_CLEAR, 0.5), (10, 0.35)
@@ -108,7 +109,7 @@ def find_screens(crop: np.ndarray, dpi: Dpi = None) -> tuple[PrintScreen, ...]:
     if min(crop.shape[-2:]) < MIN_SIDE:
         return ()
     tiles = textured_tiles(to_bytes(crop).reshape(-1, *crop.shape[-2:]))
-    peaks, resolution = spectral_peaks(tiles, _FAINT), 1 / min(tiles.shape[2:])
+    peaks, resolution = spectral_peaks(tiles, _LEAST_HEIGHT), 1 / min(tiles.shape[2:])
     aspect = dpi[1] / dpi[0] if dpi else 1.0
     lattices = _dot_lattices(peaks, aspect, resolution)
     if aspect != 1 and not any(_is_screen(lattice, tiles) for lattice in lattices[:1]):
@@ -213,7 +214,11 @@ def _fundamentals(lattices: list[_Lattice], resolution: float) -> list[_Lattice]
         if not is_alike:
             for one, other in itertools.combinations(kept, 2):
                 known += [one.waves + sign * wave for wave in other.waves for sign in (1, -1)]
-        if lattice.prominence > 1.4 * _FAINT and not among(lattice, np.concatenate(known)):
+        # The peaks of coarse inks lie so close that none stands out from its surroundings.
+        is_crowded = is_alike and len(kept) > 1 and lattice.strength > 0.2 * kept[0].strength
+        if (is_crowded or lattice.prominence > _FAINT) and not among(
+            lattice, np.concatenate(known)
+        ):
             kept.append(lattice)
     return kept
 
