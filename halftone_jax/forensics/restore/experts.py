@@ -46,7 +46,7 @@ def run_plan(page: np.ndarray, plan: Plan, dtype: np.dtype, *, linear: bool) -> 
     source, target = (to_upright(a, plan.orientation) for a in (plan.grid.sample(page), gray))
     restore_tile = functools.partial(_restore_tile, _Tables.of(plan, linear), dtype)
     map_tiles(restore_tile, source, target, halo=restorer.halo(plan.expert))
-    return _enlarged(gray, plan.grid, page.shape)
+    return plan.grid.enlarge(gray, page.shape)
 
 
 class _Tables(NamedTuple):
@@ -140,14 +140,3 @@ def _crowded(strays: np.ndarray) -> np.ndarray:
     )
     crowded = (counts > _MOST_STRAYS * areas).repeat(_PATCH, 0).repeat(_PATCH, 1)
     return crowded[: strays.shape[0], : strays.shape[1]]
-
-
-def _enlarged(gray: np.ndarray, grid: Grid, shape: tuple[int, ...]) -> np.ndarray:
-    """Gives every pixel of the page its dot's gray, and those of cut dots their neighbour's."""
-    if grid.scale == 1:
-        return gray
-    rows, cols = (
-        (np.arange(length) - start) // grid.scale
-        for length, start in zip(shape, grid.offset, strict=True)
-    )
-    return gray.take(cols, axis=1, mode="clip").take(rows, axis=0, mode="clip")
