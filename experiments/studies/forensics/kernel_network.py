@@ -57,7 +57,7 @@ class Settings(PhotoSettings):
 def run(settings: Settings, folder: RunFolder) -> Report:
     reader, random = PhotoReader(settings), np.random.default_rng(settings.seed)
     photos = reader.read_all()
-    split = splits.split_by_scene(photos.scenes, seed=settings.seed, shares=(12, 1, 0))
+    split = splits.split_by_scene(photos.scenes, seed=settings.seed_for_split, shares=(12, 1, 0))
     train, validation = (
         {functools.partial(_examples, photos.pixels[rows]): 1} for rows in split[:2]
     )

@@ -109,7 +109,7 @@ class Settings(PhotoSettings):
 def run(settings: Settings, folder: RunFolder) -> Report:
     reader = PhotoReader(settings)
     photos = reader.read_all()
-    split = splits.split_by_scene(photos.scenes, seed=settings.seed, shares=(24, 1, 0))
+    split = splits.split_by_scene(photos.scenes, seed=settings.seed_for_split, shares=(24, 1, 0))
     parts = photos.pixels[split.train], photos.pixels[split.validation]
     experts: dict[str, Frozen] = {}
     rows = []
