@@ -32,8 +32,10 @@ def scaled(gain: float) -> nnx.Initializer:
 class PatternNetwork(nnx.Module):
     """For `identify`: `width` units for each orientation."""
 
-    def __init__(self, classes: int, *, width: int, rngs: nnx.Rngs) -> None:
-        self.patterns = nnx.Linear(FEATURE_COUNT, width, rngs=rngs)
+    def __init__(
+        self, classes: int, *, width: int, features: int = FEATURE_COUNT, rngs: nnx.Rngs
+    ) -> None:
+        self.patterns = nnx.Linear(features, width, rngs=rngs)
         self.views = nnx.Linear(pattern_network.VIEWS * width, 2 * width, rngs=rngs)
         self.head = Head(2 * width, classes, rngs=rngs)
 
@@ -117,10 +119,13 @@ class Restorer(nnx.Module):
     __call__ = restorer.apply
 
 
-def parameters(module: nnx.Module) -> dict[str, nnx.Param]:
-    """By their paths, such as "blocks.0.mix.kernel"."""
-    nodes = nnx.iter_graph(module)
-    return {".".join(map(str, path)): node for path, node in nodes if isinstance(node, nnx.Param)}
+def parameters(module: nnx.Module) -> dict[str, nnx.Variable]:
+    """The weights and any batch statistics by their paths, such as "blocks.0.mix.kernel"."""
+    return {
+        ".".join(map(str, path)): node
+        for path, node in nnx.iter_graph(module)
+        if isinstance(node, nnx.Variable) and not isinstance(node, nnx.RngState)
+    }
 
 
 def freeze(module: nnx.Module) -> Frozen:
