@@ -70,7 +70,8 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             _loss,
             batch_at,
             settings,
-            folder.checkpoints / name,
+            folder,
+            name=name,
             steps=steps,
             learning_rate=settings.learning_rate,
         )

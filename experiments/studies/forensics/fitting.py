@@ -1,13 +1,13 @@
-"""Trains a forensic network in a run's folder, with a progress bar."""
+"""Trains a forensic network in a run's folder, from its latest checkpoint if there is one."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jax
 from flax import nnx
 
 from experiments.runner import logs
+from experiments.runner.run_folder import RunFolder
 from experiments.settings import fixed_texts
 from halftone_jax.models import networks, training
 from halftone_jax.models.checkpoints import Checkpoints
@@ -19,24 +19,23 @@ def fit(
     loss: Callable[[Any, Any], jax.Array],
     batch_at: Callable[[int], Any],
     settings: object,
-    checkpoints: Path,
+    folder: RunFolder,
     *,
     steps: int,
     learning_rate: float,
+    name: str = "",
     report_every: int = 5000,
 ) -> Frozen:
-    """Minimises `loss(network, batch)` with Muon, from the latest checkpoint if there is one."""
-    with logs.progress(None, checkpoints.name, total=steps, unit="step", leave=False) as bar:
-        for report in training.train(
-            network,
-            training.muon(network, steps=steps, learning_rate=learning_rate),
-            lambda network, batch: (loss(network, batch), {}),
-            batch_at,
-            steps=steps,
-            report_every=report_every,
-            checkpoints=Checkpoints(checkpoints, fixed_texts(settings)),
-            steps_per_call=50,
-        ):
-            bar.set_postfix_str(f"loss {report['loss']:.4f}", refresh=False)
-            bar.update(report["step"] - bar.n)
+    """Minimises `loss(network, batch)` with Muon. Each of several networks needs a `name`."""
+    reports = training.train(
+        network,
+        training.muon(network, steps=steps, learning_rate=learning_rate),
+        lambda network, batch: (loss(network, batch), {}),
+        batch_at,
+        steps=steps,
+        report_every=report_every,
+        checkpoints=Checkpoints(folder.checkpoints / name, fixed_texts(settings)),
+        steps_per_call=50,
+    )
+    logs.follow(reports, folder.tensorboard / (name or "training"), steps=steps)
     return networks.freeze(network)

@@ -3,11 +3,11 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 import halftone_jax as hj
+from experiments.studies.forensics.pattern_fitting import PatternExample
 from halftone_jax.data import augmentation, drawings, random_methods, sources, stream
 from halftone_jax.data.stream import Random
 from halftone_jax.features.busy_tiles import SIDE, Tiles, busy_tiles
@@ -18,21 +18,11 @@ from halftone_jax.forensics.identify.grid import light_and_dark
 from halftone_jax.methods.diffusion.tap_grid import weights_of
 
 PAGES_AT_ONCE = 32
-FEATURE_STEPS = 16
-"""Features are kept as int8, in this many steps per unit."""
 _OTHER_KERNEL_DISTANCE = 0.085
 _SINGLE_TILES = 6
 _OTHER_SHARES = 7, 16, 5, 5, 10  # Of `identifier.OTHER_CLASSES`.
 
 pictures = functools.partial(augmentation.pictures, zoom=6, drawn=0.2)
-
-
-class PatternExample(NamedTuple):
-    """Features, the class, and the orientations that cannot be told from the true one."""
-
-    features: np.ndarray
-    labels: np.ndarray
-    orientations: np.ndarray
 
 
 def by_class(
@@ -71,16 +61,14 @@ def by_class(
         return sources.by_method(random, gray, hj.METHODS[name])
 
     def examples(name: str, random: Random) -> Iterator[PatternExample]:
-        label = np.array(classes.index(name))
+        label = classes.index(name)
         words = busy_tiles(drawings.text(random, photos.shape[-1]) > 128).pixels & 1
         for page in pages(name, random, pictures(random, photos, PAGES_AT_ONCE)):
             if page.max() >= MOST_GRAYS:  # Continuous tone.
                 page = light_and_dark(busy_tiles(page)).indices(page)
             orientation = str(random.choice(ORIENTATIONS))
             for tiles in _samples(random, orient(page, orientation), words):
-                features = np.round(identifier.network_input(tiles) * FEATURE_STEPS)
-                packed = features.clip(-127, 127).astype(np.int8)
-                yield PatternExample(packed, label, _lookalikes(name, orientation))
+                yield PatternExample.of(identifier.network_input(tiles), label, name, orientation)
 
     shares = zip(classes, (*map(_share, methods), *_OTHER_SHARES), strict=True)
     return {functools.partial(examples, name): share for name, share in shares}
@@ -105,21 +93,3 @@ def _samples(random: Random, page: np.ndarray, words: np.ndarray) -> list[Tiles]
         parts[1] = np.concatenate([kept, words[int(share * len(words)) :]])
     parts += [tile[None] for tile in pixels[:_SINGLE_TILES]]
     return [Tiles(part, np.zeros((len(part), 2), int)) for part in parts]
-
-
-@functools.cache
-def _lookalikes(name: str, orientation: str) -> np.ndarray:
-    """Which orientations give halftones like those of this one."""
-    spec = hj.METHODS.get(name)
-    if isinstance(spec, hj.VariableKernel) or getattr(spec, "serpentine", False):
-        symmetries = ["upright", "flip_left_right"]
-    elif isinstance(spec, hj.Kernel):
-        square = spec.origin == 0 and np.array_equal(spec.weights, np.transpose(spec.weights))
-        symmetries = ["upright", "transpose"] if square else ["upright"]
-    elif isinstance(spec, hj.DotDiffusion):
-        symmetries = ["upright"]
-    else:
-        symmetries = list(ORIENTATIONS)
-    probe = np.arange(4).reshape(2, 2)
-    alike = [orient(orient(probe, symmetry), orientation).tolist() for symmetry in symmetries]
-    return np.array([orient(probe, other).tolist() in alike for other in ORIENTATIONS])

@@ -67,9 +67,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     )
     network = networks.KernelNetwork(width=settings.width, rngs=nnx.Rngs(settings.seed))
     rate = settings.learning_rate
-    trained = fit(
-        network, _loss, batch_at, settings, folder.checkpoints, steps=steps, learning_rate=rate
-    )
+    trained = fit(network, _loss, batch_at, settings, folder, steps=steps, learning_rate=rate)
 
     # A network is surer of its training photos than it should be of others.
     held_out = stream.stack(stream.examples(validation, min(calls // 30 + 1, 64), random))

@@ -56,7 +56,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         _loss,
         batch_at,
         settings,
-        folder.checkpoints,
+        folder,
         steps=steps,
         learning_rate=rate,
         report_every=2000,

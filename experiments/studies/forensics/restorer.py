@@ -5,7 +5,6 @@ import functools
 import math
 import zlib
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -114,7 +113,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     experts: dict[str, Frozen] = {}
     rows = []
     for name, steps in settings.plan.items():
-        experts[name], parent, psnr = _train(name, *parts, experts, settings, folder.checkpoints)
+        experts[name], parent, psnr = _train(name, *parts, experts, settings, folder)
         rows.append((name, parent, steps, round(psnr, 2)))
         logs.info(f"{name}: {psnr:.2f} dB, from {parent}")
         if hosts.is_first():
@@ -153,7 +152,7 @@ def _train(
     validation: np.ndarray,
     earlier: Mapping[str, Frozen],
     settings: Settings,
-    checkpoints: Path,
+    folder: RunFolder,
 ) -> tuple[Frozen, str, float]:
     """An expert, where it started, and its PSNR on the validation photos."""
     task, steps, seed = tasks()[name], settings.plan[name], settings.seed
@@ -181,7 +180,7 @@ def _train(
         rate = settings.tuning_rate
         _inherit(network, earlier[parent])
     expert = fit(
-        network, _loss, batch_at, settings, checkpoints / name, steps=steps, learning_rate=rate
+        network, _loss, batch_at, settings, folder, name=name, steps=steps, learning_rate=rate
     )
     error = _errors(expert, crops(validation, 1, 1, 256, seed)(0)).mean()
     return expert, parent, float(-10 * np.log10(error))
