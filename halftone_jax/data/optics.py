@@ -29,10 +29,10 @@ def gaussian_blur(planes: Planes, sigma: ArrayLike, *, radius: int, stride: int 
         padding = [(0, 0)] * (planes.ndim - 2) + [(radius, radius), (0, 0)]
         # Or XLA would compute the planes anew for every tap.
         padded = jax.lax.optimization_barrier(jnp.pad(planes, padding, "edge"))
-        span, starts = planes.shape[-2] - stride + 1, stride // 2 + np.arange(len(offsets))
+        span = planes.shape[-2] - stride + 1
         terms = [
             tap * jax.lax.slice_in_dim(padded, start, start + span, stride, -2)
-            for tap, start in zip(taps, starts, strict=True)
+            for start, tap in enumerate(taps, stride // 2)
         ]
         return sum(terms[1:], terms[0])
 

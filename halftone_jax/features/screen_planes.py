@@ -153,6 +153,7 @@ def _fitted_dots(patterns: Array, tones: Array, detail: Array) -> tuple[Array, A
     parts = (weights.T.reshape(-1, len(patterns)) @ patterns).reshape(len(detail), len(curves), -1)
 
     def dots(tones: Array) -> Array:
-        return sum(parts[:, n] * curve[None] for n, curve in enumerate(_tone_curves(tones)))
+        terms = [parts[:, n] * curve[None] for n, curve in enumerate(_tone_curves(tones))]
+        return sum(terms[1:], terms[0])
 
     return jax.jvp(dots, (tones,), (jnp.ones_like(tones),))

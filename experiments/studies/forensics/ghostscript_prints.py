@@ -101,7 +101,7 @@ def _angle(dots: np.ndarray, cell: complex) -> float:
 
 
 def _mean_cover(picture: Image.Image, dots: np.ndarray) -> np.ndarray:
-    """The cover that each pixel's tone gives on average, with the dot gain measured on the plate."""
+    """The cover that each pixel's tone gives on average, with the plate's own dot gain."""
     grays, asked = np.asarray(picture), 1 - np.arange(256) / 255
     counts, sums = (np.bincount(grays.ravel(), weights, 256) for weights in (None, dots.ravel()))
     curves = np.sqrt(asked)[:, None] ** np.arange(1, 4) * (1 - asked)[:, None]

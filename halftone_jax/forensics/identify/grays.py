@@ -65,7 +65,8 @@ def _islands(histogram: np.ndarray, used: np.ndarray) -> np.ndarray | None:
 def _centre(histogram: np.ndarray, island: np.ndarray) -> int:
     # Clipping piles half of the scatter around black or white onto it.
     commonest = island[histogram[island].argmax()]
-    return commonest if commonest in (0, 255) else round(np.average(island, 0, histogram[island]))
+    mean = float(island @ histogram[island] / histogram[island].sum())
+    return commonest if commonest in (0, 255) else round(mean)
 
 
 def _evenly_spaced(histogram: np.ndarray, count: int) -> np.ndarray:

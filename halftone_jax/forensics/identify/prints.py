@@ -153,7 +153,8 @@ def _dot_lattices(peaks: Peaks, aspect: float, resolution: float) -> list[_Latti
         (sizes[:, None] >= sizes) & (sizes[:, None] < 8 * sizes) & ~np.eye(len(waves), dtype=bool)
     )
     fits &= frequencies > 1 / MOST_PITCH
-    lattices, used = [], set()
+    lattices = []
+    used: set[int] = set()
     for pair in sorted(np.argwhere(fits).tolist(), key=lambda pair: -sizes[pair].prod()):
         if used.isdisjoint(pair):
             used.update(pair)

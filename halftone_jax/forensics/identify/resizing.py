@@ -112,11 +112,11 @@ def smooth_resizing(page: np.ndarray, tiles: Tiles) -> Resizing | None:
         return (fit.misfit + 0.02) / min(_fit(page, middle, *off).misfit, 1)
 
     fits = [fit for axes in tries if (fit := _fit(page, middle, *axes)).misfit < _HOPELESS_MISFIT]
+    if not fits:
+        return None
     # Half the true scale fits too, with every dot taken for four.
-    fit = min(
-        fits, key=lambda fit: doubt(fit) / (fit.rows.scale * fit.cols.scale) ** 0.3, default=None
-    )
-    if fit is None or doubt(fit) > _HOPELESS_DOUBT:
+    fit = min(fits, key=lambda fit: doubt(fit) / (fit.rows.scale * fit.cols.scale) ** 0.3)
+    if doubt(fit) > _HOPELESS_DOUBT:
         return None
     fit = best(_with_kernel(fit.rows, fit.cols, kernel) for kernel in KERNELS)
     # At a scale such as 2 or 1.5, harmonics fall on the peak and hide part of its phase.

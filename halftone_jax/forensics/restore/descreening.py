@@ -21,6 +21,8 @@ GRAY, COLOUR = "gray", "colour"
 """The experts."""
 
 SIDE, MARGIN = 192, 32
+"""A tile, and the border around it in which the screens' phase is measured too."""
+
 MOST_PITCH, WORKING_PITCH = 7.0, 6.0
 """A scan with a coarser screen than the first is shrunk to the second, and enlarged afterwards."""
 
@@ -30,9 +32,9 @@ _FRAME = SIDE + 2 * MARGIN
 class Guide(NamedTuple):
     """The screens, as `screen_planes` takes them."""
 
-    waves: np.ndarray
+    waves: jax.Array
     gains: jax.Array
-    colours: np.ndarray
+    colours: jax.Array
 
 
 def descreen(
@@ -42,7 +44,7 @@ def descreen(
 
     Args:
         crop: uint8 [height, width] or [3, height, width]. A 1-bit scan holds 0 and 255.
-        screens: From `find_screens`. None for stochastic dots that were shrunk or scanned.
+        screens: From `find_screens`. Empty for stochastic dots that were shrunk or scanned.
         experts: From `models.restorer.load`, in place of the shipped ones.
 
     Returns:
@@ -84,7 +86,8 @@ def prepared(crop: np.ndarray, screens: Sequence[PrintScreen]) -> tuple[np.ndarr
     colours = ABSORPTION / ABSORPTION.sum(1, keepdims=True)
     if len(planes) == 1:  # The filter knows every screen, and the network the strongest.
         waves, colours = waves[:1], np.ones((1, 1), np.float32)
-    return resized(planes, tuple(shape), Image.Resampling.BICUBIC), Guide(waves, gains, colours)
+    guide = Guide(jnp.asarray(waves), gains, jnp.asarray(colours))
+    return resized(planes, tuple(shape), Image.Resampling.BICUBIC), guide
 
 
 def resized(planes: np.ndarray, shape: tuple[int, ...], method: Image.Resampling) -> np.ndarray:
