@@ -44,7 +44,7 @@ def table(text):
         CLEAN.replace("/", "\\"),
         "My scans, 2026\n\n" + CLEAN + ",\n\n" + CLEAN,
         'Note,Class,File Name,\n"two\nlines",fax,b/2.png,\n,"Laser", "a/1.png"\n,fax,b/1.png',
-        CLEAN + "./b/2.png,FAX\n",
+        CLEAN + "./b/2.png,FAX.\n",
     ],
 )
 def test_a_table_is_read_however_it_was_saved(text):
@@ -71,6 +71,12 @@ def test_a_table_is_read_however_it_was_saved(text):
 def test_a_faulty_table_is_named(text, message):
     with pytest.raises(ValueError, match=message):
         labels.find_labelled(table(text))
+
+
+def test_an_accent_finds_its_file_in_either_spelling():
+    touch("\u00e9.png")
+    [row] = labels.read_table(table("file,label\ne\u0301.png,x"), "label")
+    assert row.path.is_file()
 
 
 def test_a_damaged_table_is_read_or_refused():

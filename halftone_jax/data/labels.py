@@ -87,11 +87,8 @@ def read_table(table: Path, label: str, optional: Sequence[str] = ()) -> list[Ta
         origin = f"{table}, line {line}"
         if missing := [column for column in ("file", label) if not cells[column]]:
             raise ValueError(f"{origin}: the {missing[0]} is missing")
-        path = table.parent / os.path.expanduser(cells["file"])
-        if not os.path.isfile(path):
-            cells["file"] = cells["file"].replace("\\", "/")
-            path = table.parent / cells["file"]
-        if not os.path.isfile(path):
+        cells["file"] = _as_on_disk(table.parent, cells["file"])
+        if not os.path.isfile(path := table.parent / cells["file"]):
             raise ValueError(f"{origin}: there is no file {path}")
         first = rows.setdefault(os.path.normpath(path), TableRow(origin, path, cells))
         if any(fold(first.cells[column]) != fold(cells[column]) for column in (label, *optional)):
@@ -102,8 +99,15 @@ def read_table(table: Path, label: str, optional: Sequence[str] = ()) -> list[Ta
 
 
 def fold(text: str) -> str:
-    """What is left of a typed word without its case and its stray spaces."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """What is left of a typed word without its case, its stray spaces and a full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+
+
+def _as_on_disk(folder: Path, name: str) -> str:
+    """A table from Windows has backslashes, and macOS spells accents its own way."""
+    slashed = os.path.expanduser(name.replace("\\", "/"))
+    spellings = name, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD"))
+    return next((text for text in spellings if os.path.isfile(folder / text)), name)
 
 
 def _records(

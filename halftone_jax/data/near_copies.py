@@ -37,12 +37,16 @@ def merge_scenes(scenes: Int[np.ndarray, " n"], vectors: Thumbnails) -> Int[np.n
     trees = (leaf for _ in range(_TREES) for leaf in _leaves(everything, vectors, random))
     links = []
     for rows in [everything] if len(scenes) <= _ALL_PAIRS_UP_TO else trees:
-        alike = vectors[rows] @ vectors[rows].T > _LEAST_CORRELATION
-        links.append(scenes[rows][np.stack(np.nonzero(np.triu(alike, 1)))])
+        alike = sparse.csr_array(vectors[rows] @ vectors[rows].T > _LEAST_CORRELATION)
+        links.append(scenes[np.stack([rows, rows[_first_of_group(alike)]])])
     ends, count = np.concatenate(links, axis=1), scenes.max() + 1
     graph = sparse.coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (count, count))
+    return _first_of_group(graph)[scenes]
+
+
+def _first_of_group(graph: sparse.sparray) -> np.ndarray:
     _, group = sparse.csgraph.connected_components(graph, directed=False)
-    return np.unique(group, return_index=True)[1][group[scenes]]
+    return np.unique(group, return_index=True)[1][group]
 
 
 def _shrunk(gray: np.ndarray) -> Image.Image:
