@@ -37,6 +37,7 @@ def test_srkda_reports_and_saves_a_model_that_works_on_other_sizes(run_tiny, tmp
     results = run_tiny("srkda")
     assert results["accuracy"] >= 0.85
     assert results["halftones"] == {"train": 32, "validation": 8, "test": 8}
+    assert np.sum(results["confusion"], 1).tolist() == [24, 24]  # Every crop was tested once.
     assert "only 12 scenes" in capsys.readouterr().out
     written = {path.name for path in (tmp_path / "out").iterdir()}
     assert written - {"mistakes.png"} == {
@@ -51,6 +52,24 @@ def test_srkda_reports_and_saves_a_model_that_works_on_other_sizes(run_tiny, tmp
     classifier = pair_classifier.load(tmp_path / "out" / "model.npz")
     ramp = np.tile(np.linspace(0.1, 0.9, 90), (70, 1))
     assert classifier.classify(np.stack([hj.halftone(ramp, name) for name in CLASSES])) == CLASSES
+
+
+def test_no_embedded_scene_is_tested_by_a_model_that_saw_it(monkeypatch):
+    scenes, labels = np.divmod(np.arange(10), 2)
+    data = samples.Samples({None: scenes}, labels, scenes, scenes)
+
+    def seen(_, features, labels, train, validation):
+        assert len(train) == 6 and not set(features[train]) & set(features[validation])
+        return set(features), []
+
+    def unseen(model, data, view, rows, classes):
+        answers = [scene not in model for scene in data.scenes[rows]]
+        return data.predictions(classes, rows, answers, np.ones(len(rows)))
+
+    monkeypatch.setattr(srkda_study.Settings, "tune", seen)
+    monkeypatch.setattr(srkda_study, "predict", unseen)
+    predictions = srkda_study._test_each_scene(srkda_study.Settings(), data, None, None)
+    assert predictions.answers.tolist() == [1] * 10
 
 
 def test_a_distortion_reaches_training_only_if_asked(run_tiny):

@@ -18,9 +18,15 @@ from experiments.settings import flag
 from experiments.studies.zeng.srkda_flags import SrkdaSettings
 from halftone_jax import plots
 from halftone_jax.core import user_code
+from halftone_jax.data import splits
 from halftone_jax.features import pair_vectors
 from halftone_jax.features.pixel_pairs import MAX_RADIUS
 from halftone_jax.models import pair_classifier, srkda
+
+_IN_TURN = (
+    "Each scene was tested in turn, by a model trained and tuned on the others. The saved model "
+    "is that of one split:"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +72,10 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         classifier = pair_classifier.PairClassifier(classes, features, model, reader.takes)
         pair_classifier.save(folder.model, classifier)
 
-    predictions = predict(model, data, tested, split.test, classes)
+    if settings.photos or settings.halftones:
+        predictions, protocol = predict(model, data, tested, split.test, classes), []
+    else:
+        predictions, protocol = _test_each_scene(settings, data, trained, tested), [_IN_TURN]
     sizes = {part: len(rows) for part, rows in split._asdict().items()}
     scene_counts = [len(np.unique(data.scenes[rows])) for rows in split]
     gamma = f"gamma {model.gamma:g} and " if settings.kernel == "rbf" else ""
@@ -89,6 +98,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         ],
         notes=[
             *reader.notes(),
+            *protocol,
             "Training, validation, test: {}, {} and {} halftones of {}, {} and {} scenes.".format(
                 *sizes.values(), *scene_counts
             ),
@@ -100,6 +110,23 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         },
         predictions=predictions,
     )
+
+
+def _test_each_scene(
+    settings: Settings, data: samples.Samples, trained: samples.View, tested: samples.View
+) -> Predictions:
+    """One split would test only two of the embedded scenes."""
+    answers, confidences = np.zeros(len(data.labels), int), np.zeros(len(data.labels))
+    shares = settings.split[0], settings.split[1], 0
+    for scene in logs.progress(np.unique(data.scenes), "each scene in turn"):
+        test, rest = np.flatnonzero(data.scenes == scene), np.flatnonzero(data.scenes != scene)
+        split = splits.split_by_scene(
+            data.scenes[rest], seed=settings.seed_for_split, shares=shares
+        )
+        model, _ = settings.tune(data.features[trained][rest], data.labels[rest], *split[:2])
+        turn = predict(model, data, tested, test, settings.class_names)
+        answers[test], confidences[test] = turn.answers, turn.confidences
+    return data.predictions(settings.class_names, np.arange(len(answers)), answers, confidences)
 
 
 def predict(
