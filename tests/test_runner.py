@@ -20,7 +20,7 @@ from scipy import stats
 from tensorboardX.proto.event_pb2 import Event
 
 from experiments import datasets, hosts, metrics, reports
-from experiments.runner import launch, logs
+from experiments.runner import flagfiles, launch, logs
 from experiments.runner.flagfiles import UsageError
 from experiments.settings import flag
 
@@ -388,6 +388,11 @@ def test_curves_reach_tensorboard_while_training_goes_on():
     logs.follow([{"step": 5, "loss": 9}], Path("events"), steps=10)  # An earlier attempt.
     assert len(logs.follow(training(), Path("events"), steps=10)) == 2
     assert scalars() == [(5, "loss", 0.5), (10, "loss", 0.25)]
+
+
+@pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.cfg")), ids=lambda path: path.stem)
+def test_no_flagfile_names_the_files_of_one_corpus(path):
+    assert "photo_patterns" not in [flag.name for flag in flagfiles.expand([f"--flagfile={path}"])]
 
 
 def test_users_text_stays_text(capsys):
