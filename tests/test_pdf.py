@@ -119,10 +119,13 @@ FAX = {"Filter": Name.CCITTFaxDecode, "data": group_4()}
 STRIPS = {f"S{top}": image(DOTS[top : top + 26]) for top in range(0, 104, 26)}
 INLINE = f"BI /W 120 /H 104 /BPC 1 /CS /G /F /AHx ID {np.packbits(DOTS, 1).tobytes().hex()}> EI"
 FORM = {"Subtype": Name.Form, "BBox": [0, 0, 60, 52], "Matrix": [2, 0, 0, 2, 0, 0]}
+TINT = Dictionary(FunctionType=2, Domain=[0, 1], C0=[1], C1=[0], N=1)
+BLACK_INK = [Name.Separation, Name.Black, Name.DeviceGray, TINT]
 CASES = {
     "flate": (WHOLE_PAGE, {}),
     "colour": (WHOLE_PAGE, {"A": image(RGB)}),
     "negative": (WHOLE_PAGE, {"A": image(GRAY, Decode=[1, 0])}),
+    "black ink": (WHOLE_PAGE, {"A": image(ColorSpace=BLACK_INK)}),
     "ccitt": (WHOLE_PAGE, {"A": image(**FAX, DecodeParms=Dictionary(K=-1, Columns=120))}),
     "jbig2": (WHOLE_PAGE, {"A": image(Filter=Name.JBIG2Decode, data=jbig2())}),
     "stencil": (f"1 g 0 0 120 104 re f 1 0 0 rg {WHOLE_PAGE}", {"A": image(ImageMask=True)}),
@@ -213,8 +216,7 @@ def test_a_stencil_over_a_colour_is_not_painted_over(convert):
 
 
 def test_an_image_that_is_not_read_costs_only_itself(convert):
-    tint = Dictionary(FunctionType=2, Domain=[0, 1], C0=[1], C1=[0], N=1)
-    spot = image(GRAY, ColorSpace=[Name.Separation, Name.Gold, Name.DeviceGray, tint])
+    spot = image(GRAY, ColorSpace=[Name.Separation, Name.Gold, Name.DeviceGray, TINT])
     write(WHOLE_PAGE.replace("/A", "/B"), WHOLE_PAGE, A=image(), B=spot)
     status, [line] = convert("a.pdf b.pdf")
     assert status == 0 and "page 1: an image has a colour space" in line

@@ -279,6 +279,8 @@ class _Interpreter:
 
 def _decoded(placement: Placement) -> Image.Image:
     check_size(*placement.size)
+    if placement.name:
+        _black_ink_as_gray(placement.image)
     try:
         source = pikepdf.PdfImage(placement.image) if placement.name else placement.image
         image = source.as_pil_image()
@@ -293,6 +295,17 @@ def _decoded(placement: Placement) -> Image.Image:
     plain = image.copy()  # Without the orientation of a JPEG, which counts for nothing in a PDF.
     plain.info = {"icc_profile": image.info.get("icc_profile")}
     return plain
+
+
+def _black_ink_as_gray(image: pikepdf.Object) -> None:
+    """Printers' files hold halftones as tints of black ink, which pikepdf does not decode."""
+    space = image.get("/ColorSpace")
+    if not isinstance(space, pikepdf.Array) or space[0] != Name.Separation:
+        return
+    # JPEG 2000 takes no notice of /Decode.
+    if str(space[1]) in ("/Black", "/All") and "/JPXDecode" not in pikepdf.PdfImage(image).filters:
+        image.Decode = [1 - float(tint) for tint in image.get("/Decode", (0, 1))]
+        image.ColorSpace = Name.DeviceGray
 
 
 def _colour(values: list[float]) -> Colour:
