@@ -139,7 +139,11 @@ class ClassSettings(PhotoSettings):
     def input_checksums(self) -> dict[str, str]:
         tables = [self.halftones] if self.halftones and self.halftones.is_file() else []
         specs = [Path(text).expanduser() for text in self.classes if _is_spec_file(text)]
-        return super().input_checksums() | {path.name: checksum(path) for path in tables + specs}
+        named = *self.classes, getattr(self, "feature", ""), getattr(self, "network", "")
+        modules = [user_code.module_of(text) for text in named if user_code.is_name(text)]
+        code = [Path(getattr(module, "__file__", None) or module.__name__) for module in modules]
+        others = {path.name: checksum(path) for path in tables + specs + code}
+        return super().input_checksums() | others
 
 
 @dataclasses.dataclass(frozen=True)

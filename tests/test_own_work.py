@@ -13,6 +13,7 @@ from skimage import data
 
 import halftone_jax as hj
 from experiments import reports
+from experiments.predictions import read_outcomes
 from experiments.runner import launch
 from halftone_jax.cli.main import main
 from halftone_jax.models import patch_classifier
@@ -115,6 +116,27 @@ def test_my_dataset_trains_the_cnn():
     assert hj.identify(np.asarray(Image.open("scan.tif")), hj.load_model(folder)).method == PILLOW
 
 
+@pytest.mark.usefixtures("undrawn")
+def test_a_series_of_sizes_keeps_to_a_given_test_set():
+    write_dataset()
+    files = [path for path in Path("mine").glob("*/*") if path.stem.isdigit()]
+    rows = [(path, path.parent.name, "test" if path.stem in "07" else "train") for path in files]
+    with open("split.csv", "w", encoding="utf-8") as stream:
+        csv.writer(stream).writerows([("file", "label", "split"), *rows])
+    flags = ["--methods=spectrum_sr", "--train_sizes=8,12", "--size=32", "--gammas=0.1"]
+    folder = launch.run(["--study=baselines", "--halftones=split.csv", *flags])
+    [cells] = results(folder)["cells"].values()
+    assert [(cell["train"], cell["test"]) for cell in cells] == [(8, 4), (12, 4)]
+    tested = {Path(image).stem for image, _ in read_outcomes(folder / "predictions.csv")}
+    assert tested == {"0", "7"}
+
+
+def test_restoration_takes_a_single_method():
+    flagfile = "--flagfile=experiments/configs/restoration.cfg"
+    folder = launch.run([flagfile, "--classes=bayer_4", "--size=64", "--max_photos=2"])
+    assert list(results(folder)["by_method"]) == ["bayer_4"]
+
+
 def test_halftones_and_photos_are_not_mistaken_for_each_other():
     write_dataset()
     with pytest.raises(ValueError, match=r"0 could be used.*pass --halftones"):
@@ -158,6 +180,8 @@ def test_my_feature_is_run_only_when_the_user_names_it(capsys):
     assert main(["identify", f"--model={folder}", "scan.tif"]) == 1
     assert "'feature.py:block_counts'" in capsys.readouterr().err
     assert not Path("was run").exists()
+    with pytest.raises(ValueError, match=r"feature\.py has changed"):
+        launch.run([f"--flagfile={folder / 'flags.cfg'}", f"--output_dir={folder}", "--resume"])
 
 
 def test_my_halftoning_method():

@@ -215,13 +215,15 @@ runpy.run_module("experiments.run", run_name="__main__")
     assert not Path("out/.replacement").exists() and not Path("out/model.npz").exists()
 
 
-def test_an_interrupted_overwrite_continues_when_it_is_repeated():
+def test_an_interrupted_overwrite_continues_if_asked():
     launch.run(["--output_dir=out"])
     before = contents()
     with pytest.raises(KeyboardInterrupt):
         launch.run(["--output_dir=out", "--overwrite", "--count=2", "--fail"])
     assert contents() == before
-    assert results("--output_dir=out", "--overwrite", "--count=2")["resumed"]
+    with pytest.raises(UsageError, match="--count was '2' and is now '1'"):
+        launch.run(["--output_dir=out", "--overwrite", "--resume"])
+    assert results("--output_dir=out", "--overwrite", "--resume", "--count=2")["resumed"]
     assert Path("out/checkpoints/state").read_text() == "2"
 
 

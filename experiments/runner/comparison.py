@@ -20,7 +20,7 @@ from halftone_jax.core import storage
 _SEEDS = ("seed", "split_seed")
 _NO_EFFECT = ("cpu_devices", "report_every")
 _NO_FIGURES = ("version", "flags", "jax", "photos", "seconds")
-_MOST_FIGURES, _FLIPS = 60, 10_000
+_MOST_FIGURES, _LONGEST_LABEL, _FLIPS = 60, 40, 10_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,6 +75,8 @@ def compare(runs: Sequence[StoredRun]) -> Report:
         for flags, row in rows.items()
     ]
     labels = [", ".join(f"{name}={text}" for name, text in flags) or "all" for flags in rows]
+    if max(map(len, labels)) > _LONGEST_LABEL:
+        labels = [f"row {number}" for number in range(1, len(rows) + 1)]
     return Report(
         {"rows": records}, _tables(records), _notes(records), _figures(labels, rows.values())
     )

@@ -52,7 +52,9 @@ class Launch:
     study: str = flag("srkda", "What to run.", choices=tuple(STUDIES))
     output_dir: Path | None = flag(None, "Where to write. By default, a new folder under runs/.")
     overwrite: bool = flag(False, "Replace an earlier run in --output_dir.")
-    resume: bool = flag(False, "Continue a finished run in --output_dir from its checkpoints.")
+    resume: bool = flag(
+        False, "Continue a finished run in --output_dir; with --overwrite, its replacement."
+    )
     seeds: str = flag("", "Repeat the run with each of these seeds, such as 0,1,2.")
     sweep: str = flag(
         "",
@@ -65,8 +67,6 @@ class Launch:
     help: bool = flag(False, "List the study's flags.")
 
     def __post_init__(self) -> None:
-        if self.overwrite and self.resume:
-            raise UsageError("pass --overwrite or --resume, not both")
         if self.resume and not self.output_dir:
             raise UsageError("--resume needs the --output_dir of the earlier run")
         if self.process_id >= self.num_processes:

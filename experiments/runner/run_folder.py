@@ -133,8 +133,9 @@ def open_run(
 ) -> Iterator[tuple[RunFolder, Any]]:
     """Yields the folder to work in and the settings to work with. The run ends up in `path`.
 
-    An unfinished run is resumed, and a finished one needs `overwrite` or `resume`. If the run ends
-    before it has saved anything, `path` is left as it was.
+    An unfinished run is resumed, and a finished one needs `overwrite` or `resume`. With both, an
+    unfinished replacement is resumed. If the run ends before it has saved anything, `path` is left
+    as it was.
     """
     home = RunFolder(path)
 
@@ -179,12 +180,11 @@ def _claim(home: RunFolder, job: Job, *, overwrite: bool, resume: bool) -> tuple
         raise
     if home.path.exists() and any(home.path.iterdir()):
         _check_usable(home, overwrite=overwrite, resume=resume)
-        if overwrite:
-            folder = home.replacement
-            if not folder.flags.exists() or _obstacle(folder, job, inputs):
-                shutil.rmtree(folder.path, ignore_errors=True)
-        elif obstacle := _obstacle(home, job, inputs):
-            raise UsageError(f"cannot resume the run in {home.path}: {obstacle}. {_ADVICE}")
+        folder = home.replacement if overwrite else home
+        if overwrite and not (resume and folder.flags.exists()):
+            shutil.rmtree(folder.path, ignore_errors=True)
+        elif obstacle := _obstacle(folder, job, inputs):
+            raise UsageError(f"cannot resume the run in {folder.path}: {obstacle}. {_ADVICE}")
 
     former = settings.former_values(job.settings, _stored(folder)) if folder.flags.exists() else {}
     texts = {"study": job.study, **settings.as_texts(job.settings), **settings.as_texts(former)}
@@ -200,6 +200,8 @@ def _check_usable(home: RunFolder, *, overwrite: bool, resume: bool) -> None:
             raise UsageError(
                 f"{home.path} holds an earlier run's results; choose another --output_dir, or pass "
                 "--overwrite to replace them or --resume to continue from its checkpoints"
+                + ". Both together continue its unfinished replacement"
+                * home.replacement.has_saved_work()
             )
     elif not overwrite:
         raise UsageError(f"{home.path} is not empty. {_ADVICE}")

@@ -43,7 +43,9 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         answer = hj.identify(to_bytes(halftone.clip(0, 1)), model)
         name = answer.method or f"({answer.verdict})"
         if name not in classes:
-            alike = (known for known in classes if catalog_spelling(known) == name)
+            alike = (
+                known for known in classes if catalog_spelling(known) == catalog_spelling(name)
+            )
             name = next(alike, name)
             classes.extend({name} - set(classes))  # It gets a column of the confusion matrix.
         return classes.index(name), answer.confidence

@@ -27,22 +27,25 @@ def is_name(text: str) -> bool:
 
 def load(name: str) -> Callable[..., Any]:
     """Imports the file or module, and returns the function or class."""
-    if not is_name(name):
-        raise ValueError(f"write {name!r} as FILE.py:NAME or MODULE:NAME, such as mine.py:Network")
     source, _, attribute = name.rpartition(":")
-    if source.endswith(".py"):
-        path = Path(source).expanduser().resolve()
-        if not path.is_file():
-            raise ValueError(f"there is no file {source}")
-        module = _run_file(path, path.read_bytes())
-    else:
-        try:
-            module = importlib.import_module(source)
-        except ModuleNotFoundError as error:
-            raise ValueError(f"cannot import {source}: {error}") from error
-    if not callable(found := getattr(module, attribute, None)):
+    if not callable(found := getattr(module_of(name), attribute, None)):
         raise ValueError(f"{source} has no function or class {attribute}")
     return found
+
+
+def module_of(name: str) -> ModuleType:
+    """Imports the file or module that a name starts with."""
+    if not is_name(name):
+        raise ValueError(f"write {name!r} as FILE.py:NAME or MODULE:NAME, such as mine.py:Network")
+    source = name.rpartition(":")[0]
+    if source.endswith(".py"):
+        if not (path := Path(source).expanduser().resolve()).is_file():
+            raise ValueError(f"there is no file {source}")
+        return _run_file(path, path.read_bytes())
+    try:
+        return importlib.import_module(source)
+    except ModuleNotFoundError as error:
+        raise ValueError(f"cannot import {source}: {error}") from error
 
 
 def require(code: Callable[..., Any] | None, stored_name: str) -> Callable[..., Any]:

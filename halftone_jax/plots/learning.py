@@ -47,7 +47,7 @@ def accuracy_by_seed(settings: Mapping[str, Sequence[float]]) -> Figure:
     for row, accuracies in enumerate(settings.values()):
         axes.plot(100 * np.array(accuracies), [row] * len(accuracies), "C0o", alpha=0.5)
         axes.plot(100 * np.mean(accuracies), row, "k|", markersize=14)
-    axes.set_yticks(range(len(settings)), [literal(name[-70:]) for name in settings])
+    axes.set_yticks(range(len(settings)), map(literal, settings))
     axes.set(xlabel="accuracy (%)", ylim=(len(settings) - 0.5, -0.5))
     axes.grid(alpha=0.3)
     return figure
@@ -60,7 +60,7 @@ def accuracy_by_depth_and_size(networks: Mapping[str, Sequence[float]]) -> Figur
     for index, (name, (layers, weights, *rates)) in enumerate(networks.items()):
         value, low, high = 100 * np.array(rates)
         style = {"yerr": [[abs(value - low)], [abs(high - value)]], "fmt": "os^D"[index // 10 % 4]}
-        beside = 0.3 * ((index + 0.5) / len(networks) - 0.5)  # So that equal depths stay apart.
+        beside = 0.15 * ((index + 0.5) / len(networks) - 0.5)  # So that equal depths stay apart.
         by_depth.errorbar(layers + beside, value, label=name, **style)
         by_size.errorbar(weights, value, **style)
     by_depth.set(xlabel="layers", ylabel="accuracy by vote (%)")
