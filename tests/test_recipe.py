@@ -16,8 +16,9 @@ GRAY = np.asarray(Image.fromarray(data.astronaut()).convert("L").resize((256, 25
 
 
 def diffuse(gray, weights, *, serpentine=False):
-    """A plain loop in floats, for weights [4, 7]."""
-    values, dots = np.pad(gray / 255, ((0, 3), (3, 3))), np.zeros(gray.shape, bool)
+    """A plain loop in floats, for pictures [height, width, ...] and weights [4, 7, ...]."""
+    values = np.pad(gray / 255, [(0, 3), (3, 3)] + [(0, 0)] * (gray.ndim - 2))
+    dots = np.zeros(gray.shape, bool)
     for row in range(len(gray)):
         step = -1 if serpentine and row % 2 else 1
         for col in range(gray.shape[1])[::step]:
@@ -57,13 +58,47 @@ def test_band_sums_match_a_loop():
         np.testing.assert_allclose(np.diff(sums[:, chosen]), np.diff(expected), atol=0.01)
 
 
-def test_finds_an_unseen_kernel(unseen):
-    estimate = hj.estimate_kernel(unseen)
-    misses = abs(estimate.weights - UNSEEN)
-    assert (estimate.serpentine, estimate.orientation) == (False, "upright")
-    assert misses.max() < 0.05 and estimate.confidence > 0.9
-    assert (misses <= estimate.error)[UNSEEN > 0].mean() >= 0.7
-    assert estimate.error.max() < 0.06
+def twelve_photos():
+    """[256, 256, photo]"""
+    photos = (
+        data.astronaut(),
+        data.camera(),
+        data.coffee(),
+        data.chelsea(),
+        data.rocket(),
+        data.coins(),
+    )
+    grays = [np.asarray(Image.fromarray(photo).convert("L").resize((256, 256))) for photo in photos]
+    return np.stack([*grays, *(255 - gray.T for gray in grays)], -1)
+
+
+@pytest.mark.parametrize("serpentine", [False, True])
+def test_finds_unseen_kernels_within_their_bars(serpentine):
+    random = np.random.default_rng(0)
+    draws = (np.pad(random.dirichlet(np.ones(12)), (3, 0)) for _ in range(12))
+    truths = np.stack([grid_of(draw.reshape(3, 5)) for draw in draws])
+    dots = diffuse(twelve_photos(), truths.transpose(1, 2, 0), serpentine=serpentine)
+    estimates = [hj.estimate_kernel(one) for one in dots.transpose(2, 0, 1)]
+    assert {(one.spec.serpentine, one.orientation) for one in estimates} == {
+        (serpentine, "upright")
+    }
+    misses = abs(np.array([one.weights for one in estimates]) - truths)
+    bars = np.array([one.error for one in estimates])
+    assert np.median(misses.max((1, 2))) < 0.02
+    assert np.quantile(misses.max((1, 2)), 0.9) < 0.037  # As the manual says.
+    assert 0.85 < (misses <= bars)[truths > 0].mean() < 0.98  # Nine in ten, of 144.
+    assert bars[truths > 0].mean() < 0.02
+    assert np.median([one.confidence for one in estimates]) > 0.99
+    crops = np.array(
+        [hj.estimate_kernel(one).error for one in dots[100:170, 90:181].transpose(2, 0, 1)]
+    )
+    assert np.median(crops.sum((1, 2)) / bars.sum((1, 2))) > 1.5  # Less evidence, wider bars.
+
+
+def test_an_exact_kernel_gets_no_departure():
+    textbook = grid_of([[0, 0, 0, 4, 3], [1, 2, 3, 2, 1]]) / 16
+    for dots in diffuse(twelve_photos(), textbook[..., None]).transpose(2, 0, 1):
+        assert hj.estimate_kernel(dots).departures() == ("sierra_2", [])
 
 
 def test_the_spec_makes_the_same_texture(unseen):
@@ -73,24 +108,11 @@ def test_the_spec_makes_the_same_texture(unseen):
     assert abs(ours - wanted).max() < abs(theirs - wanted).max() / 2
 
 
-def test_finds_a_serpentine_scan():
-    estimate = hj.estimate_kernel(diffuse(GRAY, UNSEEN, serpentine=True))
-    assert estimate.serpentine and estimate.spec.serpentine
-    assert abs(estimate.weights - UNSEEN).max() < 0.05
-
-
 @pytest.mark.parametrize("orientation", ["rotate_180", "transpose", "flip_left_right"])
 def test_a_turned_and_enlarged_file_gives_the_same_kernel(unseen, orientation):
     estimate = hj.estimate_kernel(orient(unseen, orientation).repeat(2, 0).repeat(2, 1))
     assert estimate.orientation == orientation
     np.testing.assert_allclose(estimate.weights, hj.estimate_kernel(unseen).weights, atol=1e-4)
-
-
-def test_bars_widen_on_a_small_crop(unseen):
-    whole, crop = (
-        hj.estimate_kernel(dots).error.sum() for dots in (unseen, unseen[100:170, 90:181])
-    )
-    assert crop > 1.3 * whole
 
 
 def test_names_a_typing_mistake_and_clears_pillow():

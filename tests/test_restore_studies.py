@@ -1,5 +1,8 @@
+import functools
+
 import numpy as np
 import pytest
+from skimage import data
 
 import halftone_jax as hj
 from experiments import reports
@@ -51,8 +54,16 @@ def test_the_kernel_network_trains_and_its_bars_are_calibrated(study, monkeypatc
         monkeypatch.setattr(kernel_study, share, 0)
     flags = "--max_photos=6 --kernels=128 --steps=50 --width=4 --batch_size=16"
     results, folder = study("kernel_network", flags)
-    assert results["median_worst_error"] < 0.3 and results["widening"] > 0
-    assert kernel_network.load(folder / "model.npz").attention.kernel.shape == (4, 4)
+    assert results["median_worst_error"] < 0.3
+    # Other kernels, on a photo that neither training nor calibration saw.
+    source = functools.partial(kernel_study._examples, data.coins()[None, :256, :256])
+    fresh = stream.stack(stream.examples({source: 1}, 2, np.random.default_rng(1)))
+    output = kernel_network.apply(kernel_network.load(folder / "model.npz"), fresh.bands)
+    covered = abs(output.taps - fresh.taps) <= np.exp(output.log_errors)
+    assert covered[(fresh.taps > 0) & fresh.is_right[:, None]].mean() == pytest.approx(
+        0.9, abs=0.04
+    )
+    assert abs(np.log(results["widening"])) > 0.3  # So the bars as trained would not have done.
 
 
 def test_random_kernels_are_usable():
