@@ -24,7 +24,7 @@ _MOST_TILES = 12
 _UPRIGHT_ODDS = 30.0  # Over each other orientation.
 _NEGLIGIBLE = 0.005
 _WHOLE_ERROR = 0.97  # Weights that add up to more are taken to pass on all of the error.
-_CLEAR, _LEAST_DEPARTURE = 2.0, 0.02  # In error bars, and outright.
+_CLEAR, _LEAST_DEPARTURE = 3.0, 0.02  # In error bars, and outright.
 
 
 class Departure(NamedTuple):
