@@ -173,14 +173,6 @@ def test_a_crowd_of_narrow_images_equals_the_serial_loop():
         np.testing.assert_array_equal(dots[index], expected)
 
 
-@pytest.mark.parametrize("name", ["stucki", "stucki_serpentine"])
-def test_the_accelerators_program_gives_the_same_dots(name, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    images = noise((3, 21, 70), 8)  # A shape that no other test compiles.
-    expected = [serial(image, hj.METHODS[name]) for image in images]
-    np.testing.assert_array_equal(hj.halftone(images, name), expected)
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

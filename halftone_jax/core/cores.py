@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
+
+from halftone_jax.core import backend
 
 T = TypeVar("T")
 
@@ -20,46 +20,43 @@ _POOL = ThreadPoolExecutor(COUNT)
 
 def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """`map` on a thread for each core. The function must not call this in turn."""
-    x64 = jax.enable_x64.value  # JAX keeps it by thread.
+    x64, assumed = jax.enable_x64.value, backend.assuming.value  # JAX keeps them by thread.
 
     def call(item: Any) -> T:
-        with jax.enable_x64(x64):
+        with jax.enable_x64(x64), backend.assuming(assumed):
             return jax.block_until_ready(function(item))
 
     return list(_POOL.map(call, items))
 
 
 def over_batch(
-    function: Callable[..., T], batch: tuple[int, ...], *arrays: Any, least: int, most: int = 0
+    function: Callable[..., T], batch: tuple[int, ...], *arrays: Any, work: int, item_bytes: int = 1
 ) -> T:
-    """`function(*arrays)`, in parts that the cores share, if that is possible and worth it.
+    """`function(*arrays)`, in parts that the cores share and that fit in memory.
 
     Args:
         function: Compiled. It treats each item of the batch on its own, and holds no tracer.
         batch: The leading axes that the arrays and the results share.
         arrays: Any but the first may be None.
-        least: The fewest elements of the first array that are worth a thread.
-        most: If not 0, the most items in a part, for a function whose memory grows with them.
+        work: For an element of the first array, in pixels of Floyd-Steinberg.
+        item_bytes: For a function whose memory grows with the batch, what an item adds.
     """
-    count = math.prod(batch)
-    parts = min(COUNT, count, arrays[0].size // least)
-    is_traced = any(isinstance(array, jax.core.Tracer) for array in arrays)
-    parts = max(parts, math.ceil(count / most) if most else 1)
-    if parts < 2 or is_traced or jax.default_backend() != "cpu" or jax.device_count() > 1:
+    count, policy = math.prod(batch), backend.policy()
+    threads = COUNT if policy.is_cpu and jax.device_count() == 1 else 1
+    parts = min(threads, count, arrays[0].size * work // policy.thread_work)
+    parts = max(parts, math.ceil(count * item_bytes / policy.call_bytes))
+    if parts < 2 or any(isinstance(array, jax.core.Tracer) for array in arrays):
         return function(*arrays)
     items = jax.tree.map(lambda a: np.asarray(a).reshape(count, *a.shape[len(batch) :]), arrays)
-    length = math.ceil(count / parts)
-    # The last part is moved back to fit, so that all share one compilation.
-    starts = tuple(min(start, count - length) for start in range(0, count, length))
-    results = each(lambda at: function(*jax.tree.map(lambda a: a[at : at + length], items)), starts)
-    return _joined(results, batch)
+    starts, length = backend.equal_parts(count, parts)
+
+    def of_part(start: int) -> T:
+        return function(*jax.tree.map(lambda array: array[start : start + length], items))
+
+    return _joined(each(of_part, starts) if threads > 1 else [*map(of_part, starts)], batch)
 
 
 @functools.partial(jax.jit, static_argnums=1)
 def _joined(results: list[Any], batch: tuple[int, ...]) -> Any:
-    def join(*parts: jax.Array) -> jax.Array:
-        repeated = sum(map(len, parts)) - math.prod(batch)
-        whole = jnp.concatenate([*parts[:-1], lax.slice_in_dim(parts[-1], repeated, None)])
-        return whole.reshape(*batch, *whole.shape[1:])
-
-    return jax.tree.map(join, *results)
+    whole = jax.tree.map(lambda *parts: backend.joined(parts, math.prod(batch)), *results)
+    return jax.tree.map(lambda array: array.reshape(*batch, *array.shape[1:]), whole)

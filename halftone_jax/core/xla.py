@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from halftone_jax.core import backend
+
 TESTED_VERSIONS = ((0, 10), (0, 11))
 
 
@@ -75,4 +77,4 @@ def split_words(words: jax.Array, count: int, bits: int = 8) -> jax.Array:
 
 
 def _takes_hints() -> bool:
-    return jax.default_backend() == "cpu" and jax.__version_info__[:2] in TESTED_VERSIONS
+    return backend.policy().is_cpu and jax.__version_info__[:2] in TESTED_VERSIONS

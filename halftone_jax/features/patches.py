@@ -15,8 +15,8 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
-from halftone_jax.core import jax_pixels
-from halftone_jax.features.sha import SHA, SMALLEST, sha
+from halftone_jax.core import backend, jax_pixels
+from halftone_jax.features.sha import BYTES_PER_PIXEL, SHA, SMALLEST, sha
 from halftone_jax.methods.halftoning import halftone as render
 
 RULES = ("sha", "entropy", "random")
@@ -161,7 +161,9 @@ def _select(
         return Patches(pixels, corners, scores, kept)
 
     images = jnp.broadcast_to(key, batch).ravel(), image.reshape(-1, height, width)
-    patches = jax.lax.map(lambda pair: of_image(*pair), images)
+    patches = backend.map_items(
+        of_image, *images, item_bytes=BYTES_PER_PIXEL * height * width, alone=True
+    )
     return jax.tree.map(lambda field: field.reshape(*batch, *field.shape[1:]), patches)
 
 

@@ -16,15 +16,13 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Num
 
-from halftone_jax.core import jax_pixels
+from halftone_jax.core import backend, jax_pixels
 from halftone_jax.core.pixels import is_two_level
 
 MAX_RADIUS = 64
 _WORD = 32
 _SLICES = 16
-_VECTOR = 8
 _STRETCH = 1 << 12  # Its counts stay below 2**24, where float32 is exact.
-_BITS_AT_ONCE, _GRAYS_AT_ONCE = 1 << 20, 1 << 16
 
 
 class PixelPairs(NamedTuple):
@@ -67,7 +65,7 @@ def pixel_pairs(
     if image.shape[-2] * image.shape[-1] >= 2**31:
         raise ValueError(f"pairs are counted in int32, too few for an image of {image.shape[-2:]}")
     is_bool = as_bytes or image.dtype == bool
-    can_look = jax.default_backend() == "cpu" and not isinstance(image, jax.core.Tracer)
+    can_look = backend.policy().is_cpu and not isinstance(image, jax.core.Tracer)
     bits = is_bool or (can_look and is_two_level(np.asarray(image)))
     return _pixel_pairs(image, int(radius), block, normalize, bits, "i4" if is_bool else "f4")
 
@@ -86,11 +84,9 @@ def _pixel_pairs(
     *batch, height, width = images.shape
     count = functools.partial(_count_image, radius=radius, block=block, bits=bits)
     flat = images.reshape(-1, height, width)
-    # A few images at a time stay in the cache. A group that divides the batch compiles only once.
-    most = max((_BITS_AT_ONCE if bits else _GRAYS_AT_ONCE) // (height * width), 1)
-    group = max(size for size in range(1, most + 1) if len(flat) % size == 0)
-    counts = lax.map(jax.vmap(count), flat.reshape(-1, group, height, width))
-    counts = counts.reshape(*batch, *counts.shape[2:]).astype(dtype)
+    memory = height * width * (1 if bits else 16)
+    counts = backend.map_items(count, flat, item_bytes=memory, alone=False)
+    counts = counts.reshape(*batch, *counts.shape[1:]).astype(dtype)
     return PixelPairs(*jnp.moveaxis(normalized(counts) if normalize else counts, -3, 0))
 
 
@@ -158,13 +154,13 @@ def _mirrored(half: Array, radius: int) -> Num[Array, "l l"]:
 def _correlate(
     ours: Array, theirs: Array, offsets: np.ndarray, product: Callable[[Array, Array], Array]
 ) -> Float[Array, "stretches offsets"]:
-    """The sum of product(ours[i], theirs[i + offset]), over each stretch of i that fits the cache.
+    """The sum of product(ours[i], theirs[i + offset]), over each stretch of i.
 
     XLA adds slices far faster than it reduces, and reduces floats far faster than integers. So a
     stretch's `_SLICES` parts are added first, and what remains is summed in float32.
     """
-    stretches = -(-len(ours) // _STRETCH)
-    lanes = -(-len(ours) // (stretches * _SLICES * _VECTOR)) * _VECTOR
+    stretches, vector = -(-len(ours) // _STRETCH), backend.policy().vector
+    lanes = -(-len(ours) // (stretches * _SLICES * vector)) * vector
     length = stretches * _SLICES * lanes
     ours = jnp.pad(ours, (0, length - len(ours))).reshape(stretches, _SLICES, lanes)
     theirs = jnp.pad(theirs, (0, max(length + offsets[-1] - len(theirs), 0)))
@@ -173,8 +169,7 @@ def _correlate(
     def theirs_from(start: Array) -> Array:
         return lax.dynamic_slice_in_dim(theirs, start, lanes, allow_negative_indices=False)
 
-    def add_stretch(stretch: tuple[Array, Array]) -> Array:
-        start, parts = stretch
+    def add_stretch(start: Array, parts: Array) -> Array:
         products = (
             product(parts[index][None], theirs_from(start + index * lanes + offsets))
             for index in range(_SLICES)
@@ -184,7 +179,10 @@ def _correlate(
         # the sum, which would first write every shifted part to memory.
         return lax.reduce_precision(sums, exponent_bits=8, mantissa_bits=23).sum(-1)
 
-    return lax.map(add_stretch, (np.arange(0, length, _SLICES * lanes), ours))
+    starts = jnp.arange(0, length, _SLICES * lanes)
+    return backend.map_items(
+        add_stretch, starts, ours, item_bytes=4 * lanes * len(offsets), alone=True
+    )
 
 
 def _complete(image: Array, both_white: Num[Array, "l l"], white: Array) -> Num[Array, "3 l l"]:

@@ -12,7 +12,7 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from halftone_jax.core import cores
+from halftone_jax.core import backend, cores
 from halftone_jax.core.jax_pixels import as_image, to_unit
 
 EYES = ("gaussian", "kim_allebach", "nasanen")
@@ -24,6 +24,7 @@ _NASANEN_CUTOFF = 0.525 * math.log(11) + 3.91  # In cycles per degree, at 11 cd/
 _TONE_BLOCK = 16
 _SSIM_SIGMA, _SSIM_RADIUS, _SSIM_CONSTANTS = 1.5, 5, (0.01**2, 0.03**2)
 _TILE, _HALO = 256, 32  # The eye's filters are cut off at the halo.
+_TILE_BYTES = 64 * (_TILE + 2 * _HALO) ** 2
 
 
 class Quality(NamedTuple):
@@ -49,14 +50,15 @@ def quality(halftone: ArrayLike, original: ArrayLike) -> Quality:
         raise ValueError(f"the shapes differ: {images[0].shape} and {images[1].shape}")
     if min(images[0].shape[-2:]) <= 2 * _SSIM_RADIUS:
         raise ValueError(f"quality needs over {2 * _SSIM_RADIUS} pixels a side, for SSIM's window")
-    return cores.over_batch(_quality, images[0].shape[:-2], *images, least=1 << 16)
+    return cores.over_batch(_quality, images[0].shape[:-2], *images, work=16)
 
 
 @jax.jit
 def _quality(halftones: Array, originals: Array) -> Quality:
     *batch, height, width = halftones.shape
     flat = halftones.reshape(-1, height, width), originals.reshape(-1, height, width)
-    sums = lax.map(lambda pair: _sum_over_tiles(*pair), flat)
+    memory = _TILE_BYTES * -(-height // _TILE) * -(-width // _TILE)
+    sums = backend.map_items(_sum_over_tiles, *flat, item_bytes=memory, alone=True)
     *eyes, tone, ssim, square = sums.T.reshape(sums.shape[1], *batch)
     pixels = float(height * width)
     return Quality(
@@ -93,7 +95,7 @@ def _sum_over_tiles(halftone: Array, original: Array) -> Array:
         return jnp.stack([*eyes, abs(blocks).sum(), ssim, (error**2).sum()])
 
     corners = np.mgrid[: shape[0] : _TILE, : shape[1] : _TILE].reshape(2, -1).T
-    return lax.map(of_tile, corners.astype(np.int32)).sum(0)
+    return backend.map_items(of_tile, jnp.int32(corners), item_bytes=_TILE_BYTES, alone=True).sum(0)
 
 
 def _ssim_map(ours: Array, theirs: Array) -> Array:

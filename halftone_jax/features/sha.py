@@ -13,7 +13,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from halftone_jax.core import cores, jax_pixels
+from halftone_jax.core import backend, cores, jax_pixels
 
 SECTORS = 8
 """Sector a of the directional distribution is centred on a * 22.5 degrees, anticlockwise."""
@@ -21,7 +21,7 @@ SECTORS = 8
 SMALLEST = 8
 _DIRECTION_RING = 1, 4
 _NO_POWER = 1e-9  # Above the FFT's rounding noise, and far below the power of a single dot.
-_CACHED_PIXELS = 12 * 32 * 32  # More would also make the FFT hand work between threads, at a loss.
+BYTES_PER_PIXEL = 85  # Of working memory. With less, a CPU's FFT would use threads, at a loss.
 
 
 class SHA(NamedTuple):
@@ -67,29 +67,16 @@ def sha(patches: ArrayLike, *, average: bool = False) -> SHA:
     if average and (pixels.ndim < 3 or not pixels.shape[-3]):
         raise ValueError(f"average=True needs a batch of patches, got the shape {pixels.shape}")
     groups = pixels if average else pixels[..., None, :, :]
-    return cores.over_batch(_measure, groups.shape[:-3], groups, least=1 << 18)
+    return cores.over_batch(_measure, groups.shape[:-3], groups, work=4)
 
 
 @jax.jit
 def _measure(groups: Array) -> SHA:
-    """The statistics of [..., K, n, n], a cache-sized number of groups at a time."""
+    """The statistics of [..., K, n, n]."""
     *batch, count, size, _ = groups.shape
-    flat = groups.reshape(-1, count, size, size)
-    at_once = min(max(_CACHED_PIXELS // (count * size * size), 1), len(flat))
-    starts = np.arange(0, len(flat), max(at_once, 1))
-    # The last slice is moved back to fit, which saves a padded copy of the input.
-    chunks = jax.lax.map(
-        lambda start: jax.vmap(_of_group)(jax.lax.dynamic_slice_in_dim(flat, start, at_once)),
-        starts,
-    )
-    repeated = len(starts) * at_once - len(flat)
-
-    def join(curve: Array) -> Array:
-        rows = jax.lax.collapse(curve, 0, 2)
-        last = len(rows) - at_once
-        return jnp.vstack([rows[:last], rows[last + repeated :]]).reshape(*batch, curve.shape[-1])
-
-    return jax.tree.map(join, chunks)
+    flat, memory = groups.reshape(-1, count, size, size), BYTES_PER_PIXEL * count * size * size
+    curves = backend.map_items(_of_group, flat, item_bytes=memory, alone=False)
+    return jax.tree.map(lambda curve: curve.reshape(*batch, curve.shape[-1]), curves)
 
 
 def _of_group(patches: Array) -> SHA:

@@ -24,7 +24,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int, Shaped, UInt32
 
-from halftone_jax.core import jax_pixels, xla
+from halftone_jax.core import backend, jax_pixels, xla
 from halftone_jax.core.pixels import WHITE
 from halftone_jax.methods.noise import pixel_noise
 
@@ -125,9 +125,10 @@ class _Tiling(NamedTuple):
         halo = len(taps) // 2 + 1
         side = max(16, halo + 1)
         grid = (shape[0], -(-shape[1] // side), -(-shape[2] // side))
-        # A CPU wants whole vectors, few idle lanes and a group in its cache; others, few steps.
-        widest = 128 if jax.default_backend() == "cpu" else 8192
-        return cls(grid, side, halo, min(widest, 32 * (1 + math.prod(grid) // 2048)))
+        policy = backend.policy()
+        # A quarter of the tiles can be due at once. A CPU wants fewer lanes, so that few idle.
+        lanes = 32 * (1 + math.prod(grid) // (2048 if policy.is_cpu else 128))
+        return cls(grid, side, halo, min(lanes, policy.lanes, policy.per_step(8 * side**2)))
 
     def framed(self, images: jax.Array) -> jax.Array:
         """Pads with zeros to whole tiles and their halos."""

@@ -21,7 +21,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int, Shaped, UInt32
 
-from halftone_jax.core import jax_pixels, xla
+from halftone_jax.core import backend, jax_pixels, xla
 from halftone_jax.core.pixels import WHITE
 
 Grid = Sequence[Sequence[float]] | np.ndarray | jax.Array
@@ -29,7 +29,6 @@ Grid = Sequence[Sequence[float]] | np.ndarray | jax.Array
 KNUTH_WEIGHTS = ((1, 2, 1), (2, 0, 2), (1, 2, 1))
 _FRACTION_BITS = 6  # Below the 16 of a gray level. That leaves room for errors of 500 whites.
 _WHITE = WHITE << _FRACTION_BITS
-_STRIP_PIXELS = 1 << 17  # On a CPU, a strip's errors should stay in the cache.
 _STEPS = np.array([step for step in itertools.product((-1, 0, 1), repeat=2) if any(step)])
 
 
@@ -98,8 +97,9 @@ def dot_diffuse(
 
     # The stacked images are done in strips of `length` tiles, with the tiles they depend on.
     above, below = _reach(schedule)
-    pixels = _STRIP_PIXELS if jax.default_backend() == "cpu" else _STRIP_PIXELS << 8
-    strips = -(-len(stack) // max(pixels // stack[0].size, 8 * (above + below), 1))
+    strips = -(
+        -len(stack) // max(backend.policy().per_step(8 * stack[0].size), 8 * (above + below))
+    )
     length = -(-len(stack) // strips)
     span = min(above + length + below, len(stack))
     diffuse = xla.as_one_kernel(functools.partial(_diffuse, schedule=schedule))

@@ -67,8 +67,8 @@ def halftone(
     is_screen = spec.family in ("ordered", "multitone", "random")
     if (is_screen and palette is None) or jax.tree.leaves(spec):
         return render(pixels, seeds)
-    least = 1 << 15 if isinstance(spec, DBS) else 1 << 20
-    return cores.over_batch(render, batch, pixels, seeds, least=least)
+    work = 32 if is_screen or isinstance(spec, DBS) else 1
+    return cores.over_batch(render, batch, pixels, seeds, work=work)
 
 
 def halftone_any_size(

@@ -10,11 +10,10 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from halftone_jax import sharding
-from halftone_jax.core import cores, jax_pixels
+from halftone_jax.core import backend, cores, jax_pixels
 from halftone_jax.models import winograd
 
 PADDINGS = ("valid", "same")
-_AT_ONCE = 128  # Patches. Each has 170 kB of features.
 
 
 class CNN(nnx.Module):
@@ -74,7 +73,7 @@ class CNN(nnx.Module):
     @property
     def uses_winograd(self) -> bool:
         """Whether convolutions take the CPU's fast path. Accelerators have their own."""
-        return jax.default_backend() == "cpu" and self.kernel_size in winograd.KERNEL_SIZES
+        return backend.policy().is_cpu and self.kernel_size in winograd.KERNEL_SIZES
 
     def __call__(self, patches: jax_pixels.Image) -> Float[Array, "*b classes"]:
         """The logits of patches [..., patch_size, patch_size], in any image dtype."""
@@ -82,7 +81,8 @@ class CNN(nnx.Module):
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((self, patches))):
             return self._logits(patches)
         logits = functools.partial(_compiled_logits, self)
-        return cores.over_batch(logits, patches.shape[:-2], patches, least=1 << 13, most=_AT_ONCE)
+        memory = 4 * max(self.widths) * self.patch_size**2
+        return cores.over_batch(logits, patches.shape[:-2], patches, work=128, item_bytes=memory)
 
     def _logits(self, patches: jax_pixels.Image) -> Float[Array, "*b classes"]:
         if self.uses_winograd and self.padding == "valid" and not self.pooling:

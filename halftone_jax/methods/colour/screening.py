@@ -10,13 +10,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from halftone_jax.core import xla
+from halftone_jax.core import backend, xla
 from halftone_jax.core.jax_pixels import to_fixed
 from halftone_jax.core.pixels import WHITE
 from halftone_jax.methods.colour.inks import Inks, rank_of
 
 PARTS = 64
-_LANES = 256
 
 
 def screen_colours(
@@ -26,11 +25,13 @@ def screen_colours(
 
     Lighter colours take the lower thresholds, as white does. One part gives the nearest colour.
     """
+    policy = backend.policy()
+    lanes = min(2 * policy.lanes, policy.per_step(8 * parts), thresholds.size)
 
     def in_lanes(array: jax.Array) -> jax.Array:
         flat = array.reshape(thresholds.size, -1)
-        padded = jnp.pad(flat, ((0, -len(flat) % _LANES), (0, 0)))
-        return padded.reshape(-1, _LANES, flat.shape[1]).swapaxes(1, 2)
+        padded = jnp.pad(flat, ((0, -len(flat) % lanes), (0, 0)))
+        return padded.reshape(-1, lanes, flat.shape[1]).swapaxes(1, 2)
 
     def scan(pixels: jax.Array, places: jax.Array, inks: Inks) -> jax.Array:
         return lax.map(lambda args: _pick(*args, inks, parts), (pixels, places[:, 0]))

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from halftone_jax.core import backend
 from halftone_jax.methods.colour.inks import Inks
 from halftone_jax.methods.diffusion import rows, wavefront
 from halftone_jax.methods.diffusion.arithmetic import BLOCK, Quantizer, Taps
@@ -14,13 +15,6 @@ from halftone_jax.methods.diffusion.kernel import VariableKernel
 from halftone_jax.methods.diffusion.layout import in_whole_blocks
 from halftone_jax.methods.diffusion.weighting import FixedWeighting, VariableWeighting, Weighting
 from halftone_jax.methods.tones import Tones
-
-CPU_LANES = 64
-"""Images in one row scan: enough to fill the vector units, few enough to stay in the cache."""
-NARROW = 384
-"""Up to this width, a wavefront has too few rows under way to beat a full row scan."""
-_FULL_VECTORS = 48  # XLA unrolls a loop over fewer lanes, and then does not vectorise it.
-_LEAST_FOR_STRIPS = 640  # Pixels in a row of all images. With fewer, one plain lane is as fast.
 
 
 def diffuse_fixed(
@@ -34,9 +28,9 @@ def diffuse_fixed(
     bounds: tuple[int, int] | None,
 ) -> jax.Array:
     """The index of each pixel of [n, height, width, ...], given shares [n, taps]."""
-    quantizer = Quantizer.of(tones, bounds)
-    crowd = len(gray) >= CPU_LANES and gray.shape[2] <= NARROW and jax.default_backend() == "cpu"
-    if serpentine or crowd or not wavefront.suits(taps, *gray.shape[1:3]):
+    quantizer, policy = Quantizer.of(tones, bounds), backend.policy()
+    fills_row_scan = len(gray) >= policy.lanes // 2 and gray.shape[2] <= policy.scan_width
+    if serpentine or fills_row_scan or not wavefront.suits(taps, *gray.shape[1:3]):
         return _by_rows(
             gray, shares, lambda s: FixedWeighting(s.T), size, quantizer, taps, serpentine
         )
@@ -45,10 +39,7 @@ def diffuse_fixed(
         return wavefront.diffuse(pixels, shares, size, quantizer, taps, gray.shape[2])
 
     pixels = in_whole_blocks(gray, (1, 1, BLOCK))
-    if jax.default_backend() == "cpu":
-        packed = lax.map(lambda args: one_image(*args), (pixels, shares))
-    else:
-        packed = jax.vmap(one_image)(pixels, shares)
+    packed = backend.map_items(one_image, pixels, shares, item_bytes=4 * gray[0].size, alone=True)
     return quantizer.unpack(packed, gray.shape[2])
 
 
@@ -78,7 +69,7 @@ def _by_rows(
     serpentine: bool,
 ) -> jax.Array:
     count, height, width, *channels = gray.shape
-    images, strips, strip_width = _lanes(count, width, taps)
+    images, strips, strip_width = _lanes(count, width, taps, 4 * gray[0].size)
     pixels = in_whole_blocks(gray, (images, BLOCK, strips * strip_width))
     per_image = jnp.pad(per_image, [(0, -count % images)] + [(0, 0)] * (per_image.ndim - 1))
 
@@ -93,16 +84,20 @@ def _by_rows(
     return quantizer.unpack(lax.collapse(lax.map(one_group, groups), 0, 2)[:count, :height], width)
 
 
-def _lanes(count: int, width: int, taps: Taps) -> tuple[int, int, int]:
+def _lanes(count: int, width: int, taps: Taps, image_bytes: int) -> tuple[int, int, int]:
     """The images in a group, the strips of each and their width, so as to fill whole vectors."""
-    on_cpu = jax.default_backend() == "cpu"
-    images = math.ceil(count / math.ceil(count / CPU_LANES)) if on_cpu else count
-    if on_cpu and count * width < _LEAST_FOR_STRIPS and count < 8:
-        return 1, 1, _whole(width, BLOCK)
-    if images > _FULL_VECTORS - 8 or width <= BLOCK:
-        return _whole(images, 8), 1, _whole(width, BLOCK)
-    images = _whole(images, 8) if images > 16 else images
-    strips = _whole(math.ceil(_FULL_VECTORS / images), 8 // math.gcd(images, 8))
+    policy = backend.policy()
+    vector, strips = policy.vector, policy.least_lanes
+    # A row scan keeps twice as much for each lane as a wavefront.
+    most = policy.lanes // 2 if policy.is_cpu else policy.per_step(image_bytes)
+    images = math.ceil(count / math.ceil(count / most))
+    if policy.is_cpu:
+        if count * width < policy.strip_pixels and count < vector:
+            return 1, 1, _whole(width, BLOCK)
+        if images > strips - vector or width <= BLOCK:
+            return _whole(images, vector), 1, _whole(width, BLOCK)
+        images = _whole(images, vector) if images > 2 * vector else images
+        strips = _whole(math.ceil(strips / images), vector // math.gcd(images, vector))
     strip_width = _whole(max(math.ceil(width / strips), *(abs(ahead) for _, ahead in taps)), BLOCK)
     return images, strips, strip_width
 

@@ -21,6 +21,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from halftone_jax.core import backend
 from halftone_jax.core.xla import apart, as_one_kernel, gather
 from halftone_jax.methods.diffusion.arithmetic import BLOCK, Quantizer, Taps
 from halftone_jax.methods.diffusion.layout import (
@@ -31,15 +32,11 @@ from halftone_jax.methods.diffusion.layout import (
     write_row,
 )
 
-VECTOR = 16  # The 32-bit lanes in a cache line.
-CPU_LANES = 128  # More would push the ring out of the cache.
-MIN_LANES = 8
-
 
 def suits(taps: Taps, height: int, width: int) -> bool:
     """Whether the kernel's errors arrive in time, and the image fills enough lanes."""
     in_time = all(BLOCK * down + ahead > 0 for down, ahead in taps)
-    return in_time and _lane_count(taps, height, width) >= max(MIN_LANES, taps[-1][0])
+    return in_time and _lane_count(taps, height, width) >= max(8, taps[-1][0])
 
 
 def diffuse(
@@ -74,9 +71,7 @@ def _blocks_per_row(taps: Taps, width: int | jax.Array) -> int | jax.Array:
 
 def _lane_count(taps: Taps, height: int, width: int) -> int:
     """A power of two, to fill vectors. The first lane must not catch up with the last."""
-    most = min(int(_blocks_per_row(taps, width)), height)
-    if jax.default_backend() == "cpu":
-        most = min(most, CPU_LANES)
+    most = min(int(_blocks_per_row(taps, width)), height, backend.policy().lanes)
     return 1 << most.bit_length() - 1
 
 
@@ -93,7 +88,7 @@ def _scan(
 ) -> jax.Array:
     """Runs the wavefront, and returns packs [time, packs per block, lane]."""
     depth = taps[-1][0]
-    front = depth + -depth % VECTOR  # Room for the delayed lanes that keeps the others aligned.
+    front = depth + -depth % (2 * backend.policy().vector)  # The delayed lanes, in cache lines.
     longest = int(_blocks_per_row(taps, shape[1]))
     period = jnp.maximum(_blocks_per_row(taps, size[1]), lanes)
     # Both rings have power-of-two lengths, so that a mask wraps their indices.
