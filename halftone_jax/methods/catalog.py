@@ -1,6 +1,7 @@
 """Every named method, and the classes of the two papers."""
 
 import dataclasses
+import os
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any
@@ -8,21 +9,11 @@ from typing import Any
 import numpy as np
 
 from halftone_jax.methods.dbs import DBS
-from halftone_jax.methods.diffusion.kernel import Kernel, VariableKernel
-from halftone_jax.methods.dot_diffusion import KNUTH_WEIGHTS, DotDiffusion
+from halftone_jax.methods.diffusion.kernel import Kernel
 from halftone_jax.methods.ordered import RandomDither, RimmedScreen, Screen
 from halftone_jax.methods.riemersma import Riemersma
+from halftone_jax.methods.spec_files import Spec, read_spec, spec_of
 from halftone_jax.methods.tables import by_name, named, read_table
-
-Spec = (
-    Screen | RimmedScreen | RandomDither | Kernel | VariableKernel | Riemersma | DotDiffusion | DBS
-)
-
-
-def _screen(entry: dict[str, Any]) -> Screen:
-    if "thresholds" in entry:
-        return Screen.from_thresholds(entry["thresholds"])
-    return Screen(entry["ranks"])
 
 
 def _program_screen(entry: dict[str, Any]) -> Screen:
@@ -31,23 +22,18 @@ def _program_screen(entry: dict[str, Any]) -> Screen:
 
 
 def _entries() -> Iterator[tuple[str, Spec]]:
-    yield from read_table("screens", _screen).items()
+    yield from read_table("screens", spec_of).items()
     designed = read_table("designed_screens", Screen)
     yield from designed.items()
     yield "threshold", Screen([[0]])
 
-    kernels = read_table("kernels", lambda e: Kernel(e["weights"], e["origin"], e.get("divisor")))
-    for name, kernel in kernels.items():
+    for name, kernel in read_table("kernels", spec_of).items():
         yield name, kernel
         yield f"{name}_serpentine", dataclasses.replace(kernel, serpentine=True)
-    yield from read_table(
-        "variable_kernels", lambda e: VariableKernel(e["weights"], e.get("modulation"))
-    ).items()
+    yield from read_table("variable_kernels", spec_of).items()
     yield "riemersma", Riemersma()
 
-    yield from read_table(
-        "class_matrices", lambda e: DotDiffusion(e["classes"], e.get("weights", KNUTH_WEIGHTS))
-    ).items()
+    yield from read_table("class_matrices", spec_of).items()
     yield "dbs", DBS()
     yield "multitone_dispersed", dataclasses.replace(designed["dbs_screen"], levels=4)
     yield "multitone_clustered", RimmedScreen(designed["green_noise"])
@@ -64,6 +50,8 @@ PROGRAM_SCREENS: Mapping[str, Screen] = MappingProxyType(
 )
 """The screens of other programs that `identify` can name. `lookup` knows them too."""
 
+_NAMED = {**METHODS, **PROGRAM_SCREENS}
+
 ZENG_CLASSES = ("floyd_steinberg", "jarvis", "stucki", "burkes", "sierra", "stevenson_arce")
 """The six kernels of Zeng et al. (2016)."""
 
@@ -77,10 +65,14 @@ GUO_CLASSES = (
 """Our reconstruction of the 24 classes, of which Guo and Sankarasrinivasan (2021) give counts."""
 
 
-def lookup(method: str | Spec) -> Spec:
-    """The spec that a name stands for. A spec stands for itself."""
+def lookup(method: str | os.PathLike[str] | Spec) -> Spec:
+    """The spec that a name or a JSON file stands for. A spec stands for itself."""
     if isinstance(method, Spec):
         return method
+    if isinstance(method, os.PathLike):
+        return read_spec(method)
     if not isinstance(method, str):
         raise TypeError(f"a method is a name or a spec such as Kernel, not {type(method).__name__}")
-    return named(method, {**METHODS, **PROGRAM_SCREENS}, "method")
+    return (
+        read_spec(method) if method.lower().endswith(".json") else named(method, _NAMED, "method")
+    )

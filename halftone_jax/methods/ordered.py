@@ -39,6 +39,7 @@ class Screen:
                 "ranks must be a grid that uses every number from 0 to its largest. "
                 "For a grid of grays, use Screen.from_thresholds"
             )
+        Tones.of(self.levels, linear=False)
         object.__setattr__(self, "ranks", tuple(map(tuple, ranks.astype(int).tolist())))
         if self.thresholds is not None:
             grays = np.asarray(self.thresholds, float)
@@ -47,10 +48,10 @@ class Screen:
             object.__setattr__(self, "thresholds", tuple(grays.tolist()))
 
     @classmethod
-    def from_thresholds(cls, grid: ArrayLike) -> "Screen":
-        """The screen that whitens a pixel above its gray in `grid`, from 0 to below 1."""
-        thresholds, ranks = np.unique(grid, return_inverse=True)
-        return cls(ranks.reshape(np.shape(grid)), tuple(thresholds))
+    def from_thresholds(cls, thresholds: ArrayLike, levels: int = 2) -> "Screen":
+        """The screen that whitens a pixel above its gray in this grid, from 0 to below 1."""
+        grays, ranks = np.unique(thresholds, return_inverse=True)
+        return cls(ranks.reshape(np.shape(thresholds)), tuple(grays), levels)
 
     @property
     def family(self) -> str:

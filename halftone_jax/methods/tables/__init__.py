@@ -39,6 +39,6 @@ def by_name(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
     entries: dict[str, T] = {}
     for name, entry in pairs:
         if name in entries:
-            raise ValueError(f"the name {name!r} is in the catalog's tables twice")
+            raise ValueError(f"the name {name!r} is given twice")
         entries[name] = entry
     return entries
