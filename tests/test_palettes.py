@@ -16,7 +16,10 @@ from halftone_jax.methods import halftoning
 from halftone_jax.methods.halftoning import halftone_any_size, palette_indices
 
 SHAPE = (19, 75, 3)  # Enough for the wavefront, with a ragged last block and round.
-PANEL = hj.PALETTES["spectra_6"]
+PANEL = hj.Palette(
+    [(26, 13, 35), (185, 202, 205), (202, 184, 0), (121, 9, 0), (0, 69, 139), (40, 82, 57)],
+    codes=["000", "fff", "ff0", "f00", "00f", "0f0"],
+)
 CORNERS = hj.Palette(itertools.product((0, 255), repeat=3))
 
 
@@ -178,6 +181,13 @@ def test_every_way_to_write_a_palette_gives_the_same():
         assert hj.Palette(colours) == palette and hash(hj.Palette(colours)) == hash(palette)
     assert hj.Palette(palette.colours, codes=["000", "fff"]) != palette
     assert len(np.unique(hj.PALETTES["web_safe"].colours, axis=0)) == 216
+
+
+def test_a_named_panel_keeps_highlights_and_shadows():
+    assert hj.PALETTES["spectra_6"] == PANEL.stretched()
+    for gray in 16, 230:
+        indices = palette_indices(np.full((64, 64, 3), gray, np.uint8), "burkes", "spectra_6")
+        assert PANEL.stretched().colours[indices].mean() == pytest.approx(gray, abs=3)
 
 
 @pytest.mark.parametrize(

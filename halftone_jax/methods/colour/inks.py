@@ -20,13 +20,12 @@ from jax.typing import DTypeLike
 
 from halftone_jax.core.pixels import WHITE
 from halftone_jax.core.xla import apart, as_one_kernel, gather, split_words
-from halftone_jax.methods.colour.palette import MAX_COLOURS, Palette
+from halftone_jax.methods.colour.palette import LUMA, MAX_COLOURS, Palette
 from halftone_jax.methods.tones import in_dtype, light_of, to_light
 
 MOST_COMPARED = 16
 _GROUP = 4  # Colours compared in one pass. The numbers of more would not stay in registers.
 _LEVELS = np.arange(256) / 255
-_LUMA = 299, 587, 114
 _CELL_BITS = 2
 _CELLS = 256 >> _CELL_BITS  # Along each axis.
 _PER_CELL = 1 << 3 * _CELL_BITS
@@ -62,7 +61,7 @@ class Inks:
     @functools.lru_cache(maxsize=8)
     def of(palette: Palette, linear: bool) -> "Inks":
         count = next(count for count in (8, MOST_COMPARED, MAX_COLOURS) if count >= len(palette))
-        order = np.argsort(palette.colours @ _LUMA, kind="stable")
+        order = np.argsort(palette.colours @ LUMA, kind="stable")
         order = np.pad(order, (0, count - len(order)), "edge")
         colours, codes = palette.colours[order], _words(palette.codes)[order]
         light = light_of(colours / 255, linear)

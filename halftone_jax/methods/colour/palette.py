@@ -13,6 +13,7 @@ import numpy as np
 from halftone_jax.methods.tables import named, read_table
 
 MAX_COLOURS = 256
+LUMA = 299, 587, 114
 
 
 @jax.tree_util.register_static
@@ -38,6 +39,16 @@ class Palette:
         object.__setattr__(self, "codes", codes)
         if len(self.codes) != len(self):
             raise ValueError(f"{len(self)} colours need as many codes, got {len(self.codes)}")
+
+    def stretched(self) -> "Palette":
+        """With its darkest colour taken as black and its lightest as white, and the same codes.
+
+        The eye takes a panel's dull white for white. Against its colours as measured, all the
+        highlights of a picture would come out plain white, and its shadows plain black.
+        """
+        colours, lightness = self.colours.astype(float), self.colours @ LUMA
+        black, white = colours[lightness.argmin()], colours[lightness.argmax()]
+        return Palette(np.clip((colours - black) / np.maximum(white - black, 1), 0, 1), self.codes)
 
     def __len__(self) -> int:
         return len(self.colours)
@@ -87,7 +98,7 @@ def _channels(entry: Any) -> np.ndarray:
 
 
 PALETTES: Mapping[str, Palette] = MappingProxyType(
-    read_table("palettes", lambda entry: Palette(entry["colours"], entry.get("codes")))
+    read_table("palettes", lambda entry: Palette(entry["colours"], entry.get("codes")).stretched())
     | {"web_safe": Palette(itertools.product(range(0, 256, 51), repeat=3))}
 )
 
