@@ -116,7 +116,7 @@ def _in_mesh() -> bool:
 def _place(array: Any, spec: PartitionSpec) -> jax.Array:
     if _is_key(array):
         return _as_keys(_place(jax.random.key_data(array), spec), like=array)
-    host = np.asarray(array)
+    host = np.array(array)  # A copy, since a CPU device may keep the very memory.
     return jax.make_array_from_callback(host.shape, NamedSharding(mesh(), spec), host.__getitem__)
 
 

@@ -69,6 +69,18 @@ def test_the_memory_cap_makes_more_steps(name):
     assert steps_for(FAMILIES[name], 257, small) > 4 * steps_for(FAMILIES[name], 3, small)
 
 
+def test_a_long_chain_of_small_steps_stays_on_the_cpu():
+    image = np.zeros((21, 70), np.uint8)
+    with backend.assuming(backend.ACCELERATOR):
+        for pixels, given, expected in [
+            (1, image, backend.CPU),
+            (1 << 20, image, backend.ACCELERATOR),
+            (1, jax.device_put(image, jax.devices()[0]), backend.ACCELERATOR),
+        ]:
+            with backend.placed(pixels, given):
+                assert backend.policy() == expected
+
+
 @pytest.mark.parametrize("count", [0, 1, 7, 12])
 def test_items_come_back_in_order(count):
     values = np.arange(2 * count).reshape(count, 2)

@@ -104,12 +104,9 @@ def test_an_empty_batch_stays_empty():
     assert hj.halftone(np.zeros((0, 8, 8), np.uint8), "jarvis").shape == (0, 8, 8)
 
 
-def test_a_straight_through_gradient_passes():
-    def loss(image):
-        return (image * hj.halftone(image, "jarvis")).sum()
-
+def test_the_gradient_of_real_dots_is_zero():
     image = jnp.asarray(noise((11, 70), 3) / 255)
-    np.testing.assert_array_equal(jax.grad(loss)(image), hj.halftone(image, "jarvis"))
+    assert not jax.grad(lambda image: hj.halftone(image, "jarvis").sum())(image).any()
 
 
 def test_the_papers_class_counts():
@@ -168,7 +165,7 @@ def test_a_line_in_a_table_adds_a_kernel_and_its_serpentine_form(with_kernel_lin
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ('"mine": {"weights": [[0, 1]]},', "kernels.json, mine: 'origin' is missing"),
+        ('"mine": {"weights": [[0, 1]]},', "kernels.json, mine: .*'origin'"),
         ('"mine": {"weights": [[0, 1], [1]], "origin": 0},', "kernels.json, mine: "),
         ('"mine": [[0, 1]],', "kernels.json, mine: "),
         ('"mine": {"weights": [[0, 1]], "origin": 0}', "kernels.json: .* line 2"),

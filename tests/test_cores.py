@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
+from jax.tree_util import Partial
 
 import halftone_jax as hj
 from halftone_jax.core import backend, cores
@@ -26,7 +27,9 @@ def test_parts_are_joined_in_order(batch, most):
         return {"sum": jnp.sum(rows, -1), "double": 2 * jnp.asarray(rows), "nothing": nothing}
 
     memory = backend.CPU.call_bytes // most if most else 1
-    result = cores.over_batch(measure, batch, values, None, work=1 << 20, item_bytes=memory)
+    result = cores.over_batch(
+        Partial(measure), batch, values, None, work=1 << 20, item_bytes=memory
+    )
     np.testing.assert_array_equal(result["sum"], values.sum(-1))
     np.testing.assert_array_equal(result["double"], 2 * values)
     assert len(set(lengths)) == 1 and lengths[0] <= (most or 4)
@@ -34,7 +37,10 @@ def test_parts_are_joined_in_order(batch, most):
 
 def test_threads_keep_64_bit_mode():
     with jax.enable_x64():
-        assert cores.over_batch(jnp.asarray, (4,), np.ones(4), work=1 << 20).dtype == np.float64
+        assert (
+            cores.over_batch(Partial(jnp.asarray), (4,), np.ones(4), work=1 << 20).dtype
+            == np.float64
+        )
 
 
 def test_each_image_of_a_large_batch_keeps_its_key():

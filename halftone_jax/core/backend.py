@@ -4,7 +4,9 @@ A CPU wants steps that fill its vectors and stay in its cache. An accelerator pa
 start any step, so it wants few and large ones, up to a cap on memory. Results are the same.
 """
 
-from collections.abc import Callable
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -24,6 +26,7 @@ class Policy(NamedTuple):
     scan_width: int = 384  # Up to this width, a full row scan beats a wavefront.
     strip_pixels: int = 640  # With fewer in a row of all images, one lane is as fast as strips.
     thread_work: int = 1 << 20  # What is worth a thread, in pixels of Floyd-Steinberg.
+    least_step: int = 0  # Work of fewer pixels in each serial step is left to the CPU.
 
     def per_step(self, item_bytes: int) -> int:
         """How many items of this working size to take at once."""
@@ -32,7 +35,13 @@ class Policy(NamedTuple):
 
 CPU = Policy()
 ACCELERATOR = Policy(
-    is_cpu=False, step_bytes=1 << 29, call_bytes=1 << 30, vector=32, lanes=1 << 20, scan_width=0
+    is_cpu=False,
+    step_bytes=1 << 29,
+    call_bytes=1 << 30,
+    vector=32,
+    lanes=1 << 20,
+    scan_width=0,
+    least_step=1 << 14,
 )
 
 assuming = jax.make_user_context(None)
@@ -40,7 +49,30 @@ assuming = jax.make_user_context(None)
 
 
 def policy() -> Policy:
-    return assuming.value or (CPU if jax.default_backend() == "cpu" else ACCELERATOR)
+    return assuming.value or _default_policy()
+
+
+@functools.cache
+def _default_policy() -> Policy:
+    return CPU if jax.default_backend() == "cpu" else ACCELERATOR
+
+
+def placed(pixels_per_step: int, *inputs: Any) -> contextlib.AbstractContextManager[None]:
+    """Keeps a long chain of small steps on the CPU, unless the caller has placed its inputs."""
+    stays = pixels_per_step < policy().least_step and not any(
+        isinstance(leaf, jax.core.Tracer) or getattr(leaf, "committed", False)
+        for leaf in jax.tree.leaves(inputs)
+    )
+    return _on_cpu() if stays else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def _on_cpu() -> Iterator[None]:
+    with contextlib.ExitStack() as contexts:
+        with contextlib.suppress(RuntimeError):  # JAX_PLATFORMS may leave the CPU out.
+            contexts.enter_context(jax.default_device(jax.local_devices(backend="cpu")[0]))
+            contexts.enter_context(assuming(CPU))
+        yield
 
 
 def map_items(function: Callable[..., Any], *arrays: Any, item_bytes: int, alone: bool) -> Any:

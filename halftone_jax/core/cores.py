@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax.tree_util import Partial
 
-from halftone_jax.core import backend
+from halftone_jax.core import backend, meshes
 
 T = TypeVar("T")
 
@@ -20,37 +21,62 @@ _POOL = ThreadPoolExecutor(COUNT)
 
 def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """`map` on a thread for each core. The function must not call this in turn."""
-    x64, assumed = jax.enable_x64.value, backend.assuming.value  # JAX keeps them by thread.
+    # JAX keeps these by thread.
+    x64, device, assumed = jax.enable_x64.value, jax.default_device.value, backend.assuming.value
 
     def call(item: Any) -> T:
-        with jax.enable_x64(x64), backend.assuming(assumed):
+        with jax.enable_x64(x64), jax.default_device(device), backend.assuming(assumed):
             return jax.block_until_ready(function(item))
 
     return list(_POOL.map(call, items))
 
 
 def over_batch(
-    function: Callable[..., T], batch: tuple[int, ...], *arrays: Any, work: int, item_bytes: int = 1
-) -> T:
-    """`function(*arrays)`, in parts that the cores share and that fit in memory.
+    function: Partial, batch: tuple[int, ...], *arrays: Any, work: int, item_bytes: int = 1
+) -> Any:
+    """`function(*arrays)`, in parts that cores or devices share and that fit in memory.
+
+    It is done with NumPy arrays when it returns. JAX would go on reading them in the background,
+    while the caller fills them again.
 
     Args:
-        function: Compiled. It treats each item of the batch on its own, and holds no tracer.
+        function: Compiled. It treats each item of the batch on its own.
         batch: The leading axes that the arrays and the results share.
         arrays: Any but the first may be None.
         work: For an element of the first array, in pixels of Floyd-Steinberg.
         item_bytes: For a function whose memory grows with the batch, what an item adds.
     """
+    on_devices = [array for array in arrays if isinstance(array, jax.Array)]
+    if sharding := next(filter(None, (meshes.sharding_of(a, batch) for a in on_devices)), None):
+        result = meshes.on_each_device(sharding, function, *arrays)
+    else:
+        result = (
+            _in_parts(function, batch, arrays, work, item_bytes) if batch else function(*arrays)
+        )
+    if any(isinstance(array, np.ndarray) for array in arrays):
+        first = jax.tree.leaves(result)[0]  # One computation makes them all.
+        if not isinstance(first, jax.core.Tracer):
+            first.block_until_ready()
+    return result
+
+
+def is_traced(*trees: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def _in_parts(
+    function: Partial, batch: tuple[int, ...], arrays: tuple[Any, ...], work: int, item_bytes: int
+) -> Any:
     count, policy = math.prod(batch), backend.policy()
     threads = COUNT if policy.is_cpu and jax.device_count() == 1 else 1
     parts = min(threads, count, arrays[0].size * work // policy.thread_work)
     parts = max(parts, math.ceil(count * item_bytes / policy.call_bytes))
-    if parts < 2 or any(isinstance(array, jax.core.Tracer) for array in arrays):
+    if parts < 2 or is_traced(function, arrays):
         return function(*arrays)
     items = jax.tree.map(lambda a: np.asarray(a).reshape(count, *a.shape[len(batch) :]), arrays)
     starts, length = backend.equal_parts(count, parts)
 
-    def of_part(start: int) -> T:
+    def of_part(start: int) -> Any:
         return function(*jax.tree.map(lambda array: array[start : start + length], items))
 
     return _joined(each(of_part, starts) if threads > 1 else [*map(of_part, starts)], batch)

@@ -5,7 +5,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from halftone_jax.core.pixels import WHITE, as_pixels, check_form, check_values, white_of
+from halftone_jax.core import backend
+from halftone_jax.core.pixels import (
+    WHITE,
+    as_pixels,
+    check_form,
+    check_values,
+    is_zeros_and_ones,
+    white_of,
+)
 
 Image = jax.Array | np.ndarray
 """[..., height, width]: unsigned integers over their full range, floats in [0, 1], or bool."""
@@ -33,6 +41,25 @@ def as_image(image: ArrayLike, *, check_range: bool = True, colour: bool = False
         with jax.ensure_compile_time_eval():
             check_values(image, check_range)
     return image
+
+
+def as_dots(halftone: ArrayLike, *, check_range: bool = True) -> Image:
+    """`as_image`, but an unsigned array whose largest value is 1 has its ones made white."""
+    image = as_image(halftone, check_range=check_range)
+    if image.dtype.kind != "u":
+        return image
+    white = image.dtype.type(white_of(image.dtype))
+    if is_at_hand(image):
+        return image * white if is_zeros_and_ones(np.asarray(image)) else image
+    return jnp.where(jnp.max(image, initial=0) == 1, image * white, image)
+
+
+def is_at_hand(image: Image) -> bool:
+    """Whether NumPy can read the pixels without fetching them."""
+    if isinstance(image, np.ndarray):
+        return True
+    is_concrete = not isinstance(image, jax.core.Tracer)
+    return is_concrete and backend.policy().is_cpu and len(image.devices()) == 1
 
 
 def to_unit(image: Image) -> jax.Array:

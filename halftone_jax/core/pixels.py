@@ -1,5 +1,6 @@
 """What counts as pixels. It needs no JAX, so reading and identifying a file need not import it."""
 
+import functools
 import os
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import DTypeLike
 WHITE = 65535
 """White on the 16-bit scale that the integer methods compute on."""
 
-_CACHED = 1 << 17  # Pixels.
+_GLANCE, _RUN = 1 << 10, 1 << 17  # Pixels to look at first, and at a time.
 
 
 def as_pixels(image: Any, *, check_range: bool = True, colour: bool = False) -> np.ndarray:
@@ -41,13 +42,18 @@ def check_form(array: Any, colour: bool = False) -> None:
             )
     elif array.ndim < 2 or 0 in array.shape[-2:]:
         raise ValueError(f"an image needs the shape [..., height, width], got {array.shape}")
-    elif array.ndim > 2 and array.shape[-1] in (3, 4):
+    elif array.ndim > 2 and array.shape[-1] == 1 and array.size:
+        raise ValueError(
+            f"an array of shape {array.shape} looks like gray with a channel axis. Drop that with "
+            "image[..., 0]. For a batch of images that really are one pixel wide, use jax.vmap"
+        )
+    elif array.ndim > 2 and array.shape[-1] in (2, 3, 4):
         raise ValueError(
             f"an array of shape {array.shape} looks like colour. Convert it to gray, or move the "
             "channels first with np.moveaxis(image, -1, -3) to treat each on its own. For a "
             "batch of images that really are this narrow, use jax.vmap"
         )
-    if not _is_float(array) and array.dtype.name not in ("bool", "uint8", "uint16", "uint32"):
+    if not _is_float(array) and _name_of(array.dtype) not in ("bool", "uint8", "uint16", "uint32"):
         raise TypeError(
             f"images are uint8, uint16, uint32, float or bool, got {array.dtype}. "
             "For values from 0 to 255, use image.astype('uint8')"
@@ -83,12 +89,29 @@ def to_bytes(image: np.ndarray) -> np.ndarray:
     return np.round(image * np.float32(255 / white_of(image.dtype))).astype(np.uint8)
 
 
+def with_ones_as_white(dots: np.ndarray) -> np.ndarray:
+    """Unsigned dots of 0 and 1 over their dtype's full range, and any other image as it is."""
+    return dots * dots.dtype.type(white_of(dots.dtype)) if is_zeros_and_ones(dots) else dots
+
+
+def is_zeros_and_ones(image: np.ndarray) -> bool:
+    """Whether it is unsigned, with 1 as its largest value. Most fail after their first rows."""
+    if image.dtype.kind != "u" or not image.size or image.flat[:_GLANCE].max() > 1:
+        return False
+    return bool(image.max() == 1)
+
+
 def is_two_level(image: np.ndarray) -> bool:
     """Whether every pixel is black or white. A gray picture is found out after its first rows."""
     flat, white = image.reshape(-1), white_of(image.dtype)
-    parts = (flat[start : start + _CACHED] for start in range(0, len(flat), _CACHED))
+    parts = (flat[start : start + _RUN] for start in range(0, len(flat), _RUN))
     return image.dtype == bool or all(((part == 0) | (part == white)).all() for part in parts)
 
 
 def _is_float(array: Any) -> bool:
-    return "float" in array.dtype.name  # NumPy's own tests do not know bfloat16.
+    return "float" in _name_of(array.dtype)  # NumPy's own tests do not know bfloat16.
+
+
+@functools.cache
+def _name_of(dtype: np.dtype) -> str:
+    return dtype.name  # It takes microseconds, which shows beside a screen on a small picture.

@@ -7,15 +7,16 @@ That keeps nothing of many ordered dithers, so each image also keeps its best fe
 import functools
 import json
 from importlib import resources
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
-from halftone_jax.core import backend, jax_pixels
+from halftone_jax.core import backend, cores, jax_pixels
 from halftone_jax.features.sha import BYTES_PER_PIXEL, SHA, SMALLEST, sha
 from halftone_jax.methods.halftoning import halftone as render
 
@@ -66,13 +67,16 @@ def select_patches(
         key: For random offsets and the "random" rule: one key for all images, or a key per image.
             None stands for `jax.random.key(0)`.
     """
-    image = jax_pixels.as_image(halftone)
+    image = jax_pixels.as_dots(halftone)
     check_selection(size, rule, floor)
     key = jax.random.key(0) if key is None else key
     key = jax.random.wrap_key_data(key) if key.dtype == jnp.uint32 else key  # From PRNGKey.
     if key.shape not in ((), image.shape[:-2]):
         raise ValueError(f"pass one key, or keys of shape {image.shape[:-2]}; got {key.shape}")
-    return _select(key, image, threshold, size, rule, floor, random_offsets)
+    select = Partial(_selector(size, rule, floor, random_offsets), threshold)
+    return cores.over_batch(
+        select, image.shape[:-2], image, jnp.broadcast_to(key, image.shape[:-2]), work=0
+    )
 
 
 def check_selection(size: int, rule: str, floor: int) -> None:
@@ -142,9 +146,13 @@ def measure_standard(size: int) -> SHA:
         return jax.tree.map(lambda curve: np.asarray(curve).mean(0), sha(tiles(dots, size)))
 
 
-@jax.jit(static_argnums=(3, 4, 5, 6))
+@functools.cache
+def _selector(*settings: Any) -> Any:
+    return jax.jit(functools.partial(_select, *settings))
+
+
 def _select(
-    key: Array, image: Array, threshold: float, size: int, rule: str, floor: int, anywhere: bool
+    size: int, rule: str, floor: int, anywhere: bool, threshold: float, image: Array, keys: Array
 ) -> Patches:
     *batch, height, width = image.shape
 
@@ -160,7 +168,7 @@ def _select(
         kept = keep(scores, rule=rule, threshold=threshold, floor=floor)
         return Patches(pixels, corners, scores, kept)
 
-    images = jnp.broadcast_to(key, batch).ravel(), image.reshape(-1, height, width)
+    images = keys.ravel(), image.reshape(-1, height, width)
     patches = backend.map_items(
         of_image, *images, item_bytes=BYTES_PER_PIXEL * height * width, alone=True
     )

@@ -7,16 +7,17 @@ image, and the other two matrices follow from how many white pixels have a partn
 import functools
 import operator
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Num
 
-from halftone_jax.core import backend, jax_pixels
+from halftone_jax.core import backend, cores, jax_pixels
 from halftone_jax.core.pixels import is_two_level
 
 MAX_RADIUS = 64
@@ -57,7 +58,9 @@ def pixel_pairs(
     # NumPy's bools go as bytes and are compared on the device, which saves a copy.
     as_bytes = isinstance(halftone, np.ndarray) and halftone.dtype == bool
     pixels = np.asarray(halftone).view(np.uint8) if as_bytes else halftone
-    image = jax_pixels.as_image(pixels, check_range=check_range)
+    image = (jax_pixels.as_image if as_bytes else jax_pixels.as_dots)(
+        pixels, check_range=check_range
+    )
     if not 0 <= operator.index(radius) <= MAX_RADIUS:
         raise ValueError(f"radius must be from 0 to {MAX_RADIUS}, got {radius}")
     if block is not None and operator.index(block) < 1:
@@ -65,9 +68,9 @@ def pixel_pairs(
     if image.shape[-2] * image.shape[-1] >= 2**31:
         raise ValueError(f"pairs are counted in int32, too few for an image of {image.shape[-2:]}")
     is_bool = as_bytes or image.dtype == bool
-    can_look = backend.policy().is_cpu and not isinstance(image, jax.core.Tracer)
-    bits = is_bool or (can_look and is_two_level(np.asarray(image)))
-    return _pixel_pairs(image, int(radius), block, normalize, bits, "i4" if is_bool else "f4")
+    bits = is_bool or (jax_pixels.is_at_hand(image) and is_two_level(np.asarray(image)))
+    count = _counter(int(radius), block, normalize, bits, "i4" if is_bool else "f4")
+    return cores.over_batch(count, image.shape[:-2], image, work=0)
 
 
 def normalized(counts: Num[Array, "*b l l"]) -> Float[Array, "*b l l"]:
@@ -77,9 +80,13 @@ def normalized(counts: Num[Array, "*b l l"]) -> Float[Array, "*b l l"]:
     return jnp.where(total > 0, counts / jnp.where(total > 0, total, 1), 0)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3, 4, 5))
+@functools.cache
+def _counter(*settings: Any) -> Partial:
+    return Partial(jax.jit(functools.partial(_pixel_pairs, *settings)))
+
+
 def _pixel_pairs(
-    images: Array, radius: int, block: int | None, normalize: bool, bits: bool, dtype: str
+    radius: int, block: int | None, normalize: bool, bits: bool, dtype: str, images: Array
 ) -> PixelPairs:
     *batch, height, width = images.shape
     count = functools.partial(_count_image, radius=radius, block=block, bits=bits)

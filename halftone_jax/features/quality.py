@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from halftone_jax.core import backend, cores
-from halftone_jax.core.jax_pixels import as_image, to_unit
+from halftone_jax.core.jax_pixels import as_dots, as_image, to_unit
 
 EYES = ("gaussian", "kim_allebach", "nasanen")
 """The models of the eye. The first is the one that the method `dbs` optimises."""
@@ -45,12 +46,14 @@ class Quality(NamedTuple):
 
 def quality(halftone: ArrayLike, original: ArrayLike) -> Quality:
     """Compares images [..., height, width] of one shape and any dtypes. Works under `jit`."""
-    images = as_image(halftone), as_image(original)
+    dots = as_dots(halftone)
+    # Beside ordinary dots, an original of zeros and ones is a very dark picture.
+    images = dots, as_image(original) if dots is halftone else as_dots(original)
     if images[0].shape != images[1].shape:
         raise ValueError(f"the shapes differ: {images[0].shape} and {images[1].shape}")
     if min(images[0].shape[-2:]) <= 2 * _SSIM_RADIUS:
         raise ValueError(f"quality needs over {2 * _SSIM_RADIUS} pixels a side, for SSIM's window")
-    return cores.over_batch(_quality, images[0].shape[:-2], *images, work=16)
+    return cores.over_batch(Partial(_quality), images[0].shape[:-2], *images, work=16)
 
 
 @jax.jit

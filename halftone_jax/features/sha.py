@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
@@ -57,7 +58,7 @@ def sha(patches: ArrayLike, *, average: bool = False) -> SHA:
         average: Whether to pool the patches along the last batch axis into one estimate, as for
             the tiles of one pattern. The anisotropy of a single patch is mostly noise.
     """
-    pixels = jax_pixels.as_image(patches)
+    pixels = jax_pixels.as_dots(patches)
     height, width = pixels.shape[-2:]
     if height != width or width < SMALLEST:
         raise ValueError(
@@ -67,7 +68,7 @@ def sha(patches: ArrayLike, *, average: bool = False) -> SHA:
     if average and (pixels.ndim < 3 or not pixels.shape[-3]):
         raise ValueError(f"average=True needs a batch of patches, got the shape {pixels.shape}")
     groups = pixels if average else pixels[..., None, :, :]
-    return cores.over_batch(_measure, groups.shape[:-3], groups, work=4)
+    return cores.over_batch(Partial(_measure), groups.shape[:-3], groups, work=4)
 
 
 @jax.jit

@@ -1,6 +1,7 @@
 """`halftone`: one call for every method, dtype and batch shape."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,15 +9,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from halftone_jax.core import cores
+from halftone_jax.core import backend, cores, meshes
 from halftone_jax.core.jax_pixels import Image, as_image
 from halftone_jax.methods import ordered
 from halftone_jax.methods.catalog import Spec, lookup
 from halftone_jax.methods.colour.inks import Inks
 from halftone_jax.methods.colour.palette import as_palette
 from halftone_jax.methods.dbs import DBS, direct_binary_search
+from halftone_jax.methods.diffusion.arithmetic import BLOCK
 from halftone_jax.methods.diffusion.engine import diffuse_fixed, diffuse_variable
 from halftone_jax.methods.diffusion.kernel import Kernel, VariableKernel
 from halftone_jax.methods.dot_diffusion import DotDiffusion, dot_diffuse
@@ -24,6 +27,7 @@ from halftone_jax.methods.noise import seeds_of
 from halftone_jax.methods.riemersma import Riemersma, riemersma
 from halftone_jax.methods.tones import Levels, Tones
 
+_SCREENS = ordered.Screen, ordered.RimmedScreen, ordered.RandomDither
 _TWO_LEVEL_ENGINES: dict[type, Callable[..., jax.Array]] = {
     DotDiffusion: dot_diffuse,
     DBS: direct_binary_search,
@@ -60,15 +64,13 @@ def halftone(
     """
     spec, pixels = lookup(method), as_image(image, colour=palette is not None)
     tones = _tones(spec, levels, linear, palette)
-    render = functools.partial(_render, spec=spec, tones=tones, size=None)
-    batch, _ = _batch_and_size(pixels, tones)
+    render = Partial(_render, spec=spec, tones=tones, size=None)
+    batch, size = _batch_and_size(pixels, tones)
     seeds = None if key is None else seeds_of(key, batch)
-    # Gray screens run at the speed of memory, and a kernel has leaves only if it is traced.
-    is_screen = spec.family in ("ordered", "multitone", "random")
-    if (is_screen and palette is None) or jax.tree.leaves(spec):
-        return render(pixels, seeds)
-    work = 32 if is_screen or isinstance(spec, DBS) else 1
-    return cores.over_batch(render, batch, pixels, seeds, work=work)
+    if meshes.varying_axes(pixels, seeds, spec):
+        return meshes.unchecked(render, pixels, seeds)
+    with backend.placed(_pixels_per_step(spec, batch, size), pixels, seeds, spec):
+        return cores.over_batch(render, batch, pixels, seeds, work=_work(spec, tones))
 
 
 def halftone_any_size(
@@ -84,6 +86,14 @@ def halftone_any_size(
 
     A batch, such as the channels [3, height, width] of a page, goes one image at a time.
     """
+    if (
+        palette is None
+        and getattr(image, "ndim", 0) == 3
+        and len(image) == 3
+        and image.shape[2] <= 4
+    ):
+        # The channels of so narrow a page would be taken for one with its channels last.
+        return np.stack([halftone_any_size(plane, method, levels, linear, key) for plane in image])
     spec, pixels = lookup(method), as_image(image, colour=palette is not None)
     return _each_padded(_render, pixels, spec, _tones(spec, levels, linear, palette), key)
 
@@ -110,21 +120,26 @@ def _each_padded(
 ) -> np.ndarray:
     batch, (height, width) = _batch_and_size(pixels, tones)
     seeds = None if key is None else np.asarray(seeds_of(key, batch))
-    padded = np.zeros((*_padded_shape(height, width), *tones.channels), pixels.dtype)
+    padded = np.zeros(
+        (*_padded_shape(height, width, bool(tones.channels)), *tones.channels), pixels.dtype
+    )
     size, results = np.array([height, width], np.int32), []
     for index in np.ndindex(batch):
         padded[:height, :width] = pixels[index]
-        dots = render(padded, None if seeds is None else seeds[index], spec, tones, size)
+        with backend.placed(_pixels_per_step(spec, (), (height, width))):
+            dots = render(padded, None if seeds is None else seeds[index], spec, tones, size)
         results.append(np.asarray(dots)[:height, :width])
     if not results:
         return np.asarray(render(pixels, None, spec, tones, None))
     return np.reshape(results, (*batch, *results[0].shape)) if batch else results[0]
 
 
-def _padded_shape(height: int, width: int) -> tuple[int, ...]:
+def _padded_shape(height: int, width: int, colour: bool) -> tuple[int, ...]:
     """Powers of two for the usual sizes; finer steps where padding would cost much memory."""
     lengths = height, width
     powers = [1 << (length - 1).bit_length() for length in lengths]
+    if colour and max(powers) <= 2048:  # These programs take longer to load than to pad for.
+        return (max(512, *powers),) * 2
     if max(powers) <= 4096:
         return tuple(max(512, power) for power in powers)
     steps = [max(1, power // 16) for power in powers]
@@ -145,6 +160,24 @@ def _tones(spec: Spec, levels: Levels | None, linear: bool, palette: Any) -> Ton
             f"{'levels need' if palette is None else 'a palette needs'} a screen or a kernel"
         )
     return tones
+
+
+def _work(spec: Spec, tones: Tones | Inks) -> int:
+    """See `cores.over_batch`. Gray screens run at the speed of memory, and gain nothing by it."""
+    if isinstance(spec, _SCREENS):
+        return 32 if tones.channels else 0
+    return 32 if isinstance(spec, DBS) else 1
+
+
+def _pixels_per_step(spec: Spec, batch: tuple[int, ...], size: tuple[int, ...]) -> int:
+    """About how many pixels the method can decide at once."""
+    if isinstance(spec, Kernel) and not spec.serpentine:
+        return math.prod(batch) * min(size[0], size[1] // BLOCK)
+    if spec.family == "error_diffusion":
+        return math.prod(batch)
+    return math.prod((*batch, *size)) // {"dot_diffusion": 64, "iterative": 1024}.get(
+        spec.family, 1
+    )
 
 
 def _batch_and_size(image: Image, tones: Tones | Inks) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -200,7 +233,7 @@ def _ranks(
 
 def _with_vmap_as_batch(engine: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
     """Makes `vmap` lengthen the batch of `engine(gray, per_image, *shared)`, for its layout."""
-    wrapped = jax.custom_batching.custom_vmap(lambda *args: engine(*args))
+    wrapped = jax.custom_batching.custom_vmap(lambda *args: engine(*args).astype(jnp.uint8))
 
     @wrapped.def_vmap
     def longer_batch(count: int, mapped: list[bool], *args: jax.Array) -> tuple[Any, bool]:
@@ -208,7 +241,9 @@ def _with_vmap_as_batch(engine: Callable[..., jax.Array]) -> Callable[..., jax.A
             lax.collapse(arg if is_mapped else lax.broadcast(arg, (count,)), 0, 2)
             for arg, is_mapped in zip(args[:2], mapped[:2], strict=True)
         )
-        codes = wrapped(gray, per_image, *args[2:])
-        return codes.reshape(count, -1, *codes.shape[1:]), True
+        shape = count, args[0].shape[mapped[0]], *gray.shape[1:3]
+        if not count:
+            return jnp.zeros(shape, jnp.uint8), True
+        return wrapped(gray, per_image, *args[2:]).reshape(shape), True
 
     return wrapped

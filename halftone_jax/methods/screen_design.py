@@ -14,6 +14,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Int
 
+from halftone_jax.core import backend
 from halftone_jax.methods.dbs import DBS
 from halftone_jax.methods.noise import pixel_noise
 
@@ -26,7 +27,8 @@ _DBS_LEVELS = 256
 
 def void_and_cluster(key: jax.Array, shape: Sequence[int]) -> Int[Array, "h w"]:
     """A blue-noise screen that holds each rank from 0 to h * w - 1 once (Ulichney, 1993)."""
-    return _void_and_cluster(key, _checked(shape))
+    with backend.placed(1, key):
+        return _void_and_cluster(key, _checked(shape))
 
 
 def dbs_screen(key: jax.Array, shape: Sequence[int]) -> Int[Array, "h w"]:
@@ -35,7 +37,8 @@ def dbs_screen(key: jax.Array, shape: Sequence[int]) -> Int[Array, "h w"]:
     From a half-white pattern outward, each level adds its dots and then moves only those, until
     no move lowers the error that `DBS()` minimises.
     """
-    return _dbs_screen(key, _checked(shape))
+    with backend.placed(1, key):
+        return _dbs_screen(key, _checked(shape))
 
 
 def green_noise(key: jax.Array, shape: Sequence[int]) -> Int[Array, "h w"]:
@@ -44,7 +47,8 @@ def green_noise(key: jax.Array, shape: Sequence[int]) -> Int[Array, "h w"]:
     The first 4% of a void-and-cluster screen are the seeds. A filter with a negative centre then
     grows them at their rims.
     """
-    return _green_noise(key, _checked(shape))
+    with backend.placed(1, key):
+        return _green_noise(key, _checked(shape))
 
 
 def _checked(shape: Sequence[int]) -> tuple[int, int]:

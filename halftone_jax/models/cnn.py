@@ -1,12 +1,12 @@
 """The convolutional network of Guo and Sankarasrinivasan (2021), section II-B."""
 
-import functools
 from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import optax
 from flax import nnx
+from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int
 
 from halftone_jax import sharding
@@ -77,10 +77,10 @@ class CNN(nnx.Module):
 
     def __call__(self, patches: jax_pixels.Image) -> Float[Array, "*b classes"]:
         """The logits of patches [..., patch_size, patch_size], in any image dtype."""
-        patches = jax_pixels.as_image(patches)
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((self, patches))):
+        patches = jax_pixels.as_dots(patches)
+        if cores.is_traced(self, patches) and not jax.typeof(patches).sharding.mesh.explicit_axes:
             return self._logits(patches)
-        logits = functools.partial(_compiled_logits, self)
+        logits = Partial(_compiled_logits, self)
         memory = 4 * max(self.widths) * self.patch_size**2
         return cores.over_batch(logits, patches.shape[:-2], patches, work=128, item_bytes=memory)
 
@@ -92,11 +92,11 @@ class CNN(nnx.Module):
         features = sharding.split_columns(features.reshape(-1, self.dense.in_features))
         kernel, bias = _weights(self.dense)
         hidden = jax.nn.relu(_product(features, kernel) + bias[None])
-        return self.output(hidden).reshape(*patches.shape[:-2], -1)
+        return self.output(hidden).reshape(*patches.shape[:-2], self.output.out_features)
 
     def activations(self, patches: jax_pixels.Image) -> list[Float[Array, "n _ _ _"]]:
         """What each layer puts out, as [patch, row, column, filter]."""
-        maps, layers = self._inputs(patches), []
+        maps, layers = self._inputs(jax_pixels.as_dots(patches)), []
         for layer in self.convolutions:
             if self.uses_winograd:
                 margin = (self.kernel_size - 1) * (self.padding == "same")
@@ -106,7 +106,7 @@ class CNN(nnx.Module):
                 maps = jax.nn.relu(layer(maps))
             maps = _max_pool(maps) if self.pooling else maps
             layers.append(maps)
-        return layers
+        return jax.block_until_ready(layers)  # The caller may refill its array.
 
     def _inputs(self, patches: jax_pixels.Image) -> Array:
         shape = self.patch_size, self.patch_size

@@ -55,7 +55,7 @@ def convolve_stack(
         return jax.nn.relu(_from_tiles(tiles, height, width, outputs))
 
     maps = jax.lax.map(convolve, jax.vmap(_to_tiles)(images))
-    return maps.reshape(len(images), height, width, -1)
+    return maps.reshape(len(images), height, width, len(layers[-1][1]))
 
 
 def _toom_cook(size: int) -> tuple[np.ndarray, ...]:
