@@ -102,7 +102,8 @@ def distort(
         the input's dtype.
     """
     images = jax_pixels.as_image(halftones, check_range=False)
-    return _distort_batch(key, images, parse(steps) if isinstance(steps, str) else steps)
+    distorted = _distort_batch(key, images, parse(steps) if isinstance(steps, str) else steps)
+    return jax.block_until_ready(distorted)  # The caller may refill its array.
 
 
 @jax.jit

@@ -95,7 +95,6 @@ class Scan(NamedTuple):
     scanner: Scanner
 
 
-@functools.partial(jax.jit, static_argnames="output")
 def print_and_scan(
     key: jax.Array,
     picture: jax_pixels.Image,
@@ -117,6 +116,14 @@ def print_and_scan(
         raise ValueError(f"expected [height, width] or [3, height, width], got {picture.shape}")
     if output not in ("gray", "colour", "bilevel"):
         raise ValueError(f"the output is gray, colour or bilevel, not {output!r}")
+    scan = _print_and_scan(key, jax_pixels.as_image(picture), press, scanner, output)
+    return jax.block_until_ready(scan)  # The caller may refill its array.
+
+
+@functools.partial(jax.jit, static_argnames="output")
+def _print_and_scan(
+    key: jax.Array, picture: jax_pixels.Image, press: Press, scanner: Scanner, output: Output
+) -> Scan:
     shape, (place_key, ink_key, paper_key, noise_key) = picture.shape[-2:], jax.random.split(key, 4)
     places = functools.partial(
         optics.places_on_sheet, place_key, shape, skew=scanner.skew, warp=scanner.warp
