@@ -60,8 +60,9 @@ def test_the_dots_of_the_library_in_the_order_of_the_palette(command, name):
 
 
 def test_a_panel_is_dithered_by_its_looks_and_written_in_its_codes(command):
-    Image.new("RGB", (9, 9), (120, 30, 30)).save("brick.png")
-    panel = "202020=000,b0b0b0=fff,781e1e=f00"
+    """Its red lies 88 of the 144 steps from its black to its white, which is 156 of 255."""
+    Image.new("RGB", (9, 9), (156, 0, 0)).save("brick.png")
+    panel = "202020=000,b0b0b0=fff,782020=f00"
     assert command(f"brick.png a.png --palette={panel} {FAST}")[0] == 0
     assert Image.open("a.png").convert("RGB").getcolors() == [(81, (255, 0, 0))]
     assert command(f"in.png b.png --palette=Spectra-6 {FAST}")[0] == 0
@@ -266,3 +267,18 @@ def test_standard_input_and_output(command):
     status, output, [error] = command(f"two.tif - {FAST}")
     assert (status, output) == (1, b"") and "holds one page" in error
     assert command("- a.png") == (1, b"", ["halftone-jax: -: the file is empty"])
+
+
+def test_a_method_from_a_spec_file(command):
+    Path("mine.json").write_text('{"weights": [[0, 0, 2], [1, 1, 0]], "origin": 1}')
+    assert command("in.png a.png --method=mine.json")[0] == 0
+    gray = np.asarray(Image.fromarray(RGB).convert("L"))
+    np.testing.assert_array_equal(frames_of("a.png", "L"), [hj.halftone(gray, "sierra_lite")])
+
+
+@pytest.mark.parametrize("width", [1, 3, 4])
+def test_a_narrow_colour_page_is_no_array_of_channels(command, width):
+    Image.fromarray(RGB[:, :width]).save("sliver.png")
+    assert command(f"sliver.png a.png --colour {FAST}") == (0, b"", [])
+    expected = [hj.halftone(RGB[:, :width, channel], "bayer_4") for channel in range(3)]
+    np.testing.assert_array_equal(frames_of("a.png"), [np.dstack(expected)])

@@ -105,7 +105,7 @@ def main(arguments: Sequence[str]) -> int:
 def _to_levels() -> conversion.Transform:
     options, key = (_spec(), _levels(FLAGS.levels), FLAGS.linear), _key()
     # An empty batch has the options checked once, before any file is touched.
-    jax.eval_shape(lambda: halftone(np.zeros((0, 1, 2), np.uint8), *options))
+    jax.eval_shape(lambda: halftone(np.zeros((0, 8, 8), np.uint8), *options))
 
     def dither(_: Source, page: Page) -> Page:
         dots = to_bytes(halftone_any_size(page.pixels, *options, key))
@@ -125,7 +125,7 @@ def _to_palette(depth: int | None, resize: Callable[[Page], Page]) -> conversion
         clear = " and a clear one" if FLAGS.transparent else ""
         raise ValueError(f"a depth of {depth or 8} cannot hold {count} colours{clear}")
     example = Palette(["000000", "ffffff"]) if isinstance(wanted, int) else wanted
-    jax.eval_shape(lambda: halftone(np.zeros((0, 1, 2, 3), np.uint8), spec, palette=example))
+    jax.eval_shape(lambda: halftone(np.zeros((0, 8, 8, 3), np.uint8), spec, palette=example))
 
     @functools.lru_cache(maxsize=32)  # More than the files that are under way at once.
     def of_animation(source: Source) -> Palette:
@@ -186,16 +186,22 @@ def _palette(text: str) -> Palette | int:
         return named
     path = Path(os.path.expanduser(text))  # A shell leaves the ~ after an equals sign.
     if os.path.isfile(path) or ("," not in text and re.search(r"[./\\]", text)):
-        return Palette(*palettes.read_palette(path))
+        return _as_seen(palettes.read_palette(path))
     if not re.search(r"[,;\s]", text):
         raise ValueError(
             f"--palette={text} is no count, file or list of hex colours, and none of "
             f"{', '.join(PALETTES)}"
         )
     try:
-        return Palette(*palettes.parse_hex(text))
+        return _as_seen(palettes.parse_hex(text))
     except ValueError as error:
         raise ValueError(f"--palette: {error}") from error
+
+
+def _as_seen(entries: palettes.PaletteEntries) -> Palette:
+    """A measured panel's black and white stand for the picture's, as in the named palettes."""
+    palette, codes = Palette(*entries), entries.codes.tolist()
+    return palette.stretched() if [0, 0, 0] in codes and [255, 255, 255] in codes else palette
 
 
 def _resizer(text: str | None) -> Callable[[Page], Page]:
