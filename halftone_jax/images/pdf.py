@@ -297,7 +297,7 @@ def _decoded(placement: Placement) -> Image.Image:
     return plain
 
 
-def _black_ink_as_gray(image: pikepdf.Object) -> None:
+def _black_ink_as_gray(image: pikepdf.Stream) -> None:
     """Printers' files hold halftones as tints of black ink, which pikepdf does not decode."""
     space = image.get("/ColorSpace")
     if not isinstance(space, pikepdf.Array) or space[0] != Name.Separation:
