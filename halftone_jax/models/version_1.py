@@ -3,67 +3,45 @@
 import re
 from typing import Any
 
-import numpy as np
-
 from halftone_jax.core.storage import Arrays
 from halftone_jax.models.frozen import Frozen, unpack
 
-# Each old name, and its path in the Flax module. N stands for a block's number.
-_RESTORER = {
+# The old names of the restorer and the kernel network that were no layer's. N is a block's number.
+_PATHS = {
     "dots": "stem.kernel",
     "stem_bias": "stem.bias",
-    "thresholds": "thresholds.kernel",
-    "filters_N": "blocks.N.filters.kernel",
     "bias_N": "blocks.N.filters.bias",
     "guess_head_N": "blocks.N.guess.kernel",
-    "feedback_N": "blocks.N.feedback.kernel",
-    "mix_N": "blocks.N.mix.kernel",
-    "head": "head.kernel",
     "head_bias": "head.bias",
-}
-_KERNEL_NETWORK = {
-    **{name: f"{name}.kernel" for name in ("input", "summary", "hidden", "head")},
-    **{
-        f"{name}_{n}": f"blocks.{n}.{name}.kernel"
-        for name in ("own", "context", "mix")
-        for n in "01"
-    },
-    **{f"band_bias_{n}": f"blocks.{n}.band_bias" for n in "01"},
     "band_bias": "band_bias",
+    "band_bias_N": "blocks.N.band_bias",
     "say": "attention.kernel",
-    "head_bias": "head.bias",
 }
-_PATTERN_NETWORK = {
-    f"{old}_{n}": f"{layer}.{new}"
-    for n, layer in enumerate(("patterns", "views", "head"))
+_PATTERN_PATHS = {
+    f"{old}_{number}": f"{layer}.{new}"
+    for number, layer in enumerate(("patterns", "views", "head"))
     for old, new in (("matrix", "kernel"), ("bias", "bias"))
 }
+_EXPERT_SETTINGS = {"inputs": 1, "cell": 2, "stem": 4, "dilations": [1]}
 
 
 def experts(metadata: dict[str, Any], vectors: Arrays) -> dict[str, Frozen]:
-    networks = {}
-    for expert, shapes in metadata["shapes"].items():
-        arrays = {_path(name): array for name, array in unpack(vectors[expert], shapes).items()}
-        settings = {
-            "inputs": 1,
-            "cell": 2,
-            "stem": 4,
-            "dilations": [1],
-            "screened": "feedback_0" in shapes,
-        }
-        networks[expert] = Frozen(arrays, settings)
-    return networks
+    return {
+        expert: _renamed(unpack(vectors[expert], shapes), _EXPERT_SETTINGS | {"screened": screened})
+        for expert, shapes in metadata["shapes"].items()
+        for screened in ["feedback_0" in shapes]
+    }
 
 
 def kernel_network(_: object, arrays: Arrays) -> dict[str, Frozen]:
-    return {"network": Frozen({new: arrays[old] for old, new in _KERNEL_NETWORK.items()})}
+    if "head_bias" not in arrays:  # The only array whose loss a trial run would not show.
+        raise KeyError("head_bias")
+    return {"network": _renamed(arrays, {})}
 
 
 def pattern_network(_: object, arrays: Arrays) -> dict[str, Frozen]:
-    paths = _PATTERN_NETWORK.items()
-    return {
-        "network": Frozen({new: np.asarray(arrays[f"weights/{old}"], "f4") for old, new in paths})
-    }
+    paths = _PATTERN_PATHS.items()
+    return {"network": Frozen({new: arrays[f"weights/{old}"].astype("f4") for old, new in paths})}
 
 
 def cnn(metadata: dict[str, Any], arrays: Arrays) -> dict[str, Frozen]:
@@ -72,15 +50,16 @@ def cnn(metadata: dict[str, Any], arrays: Arrays) -> dict[str, Frozen]:
 
 def checkpoint_name(name: str) -> str:
     """Today's name of a weight, or of the optimiser's state for one."""
-    name = re.sub(
-        r"\.weights\.((?:matrix|bias)_\d)\b", lambda m: f".{_PATTERN_NETWORK[m[1]]}", name
-    )
-    return re.sub(
-        r"\.arrays\.(\w+)", lambda m: f".{_KERNEL_NETWORK.get(m[1]) or _path(m[1])}", name
-    )
+    name = re.sub(r"(?<=\.)weights\.(\w+_\d)\b", lambda old: _PATTERN_PATHS[old[1]], name)
+    return re.sub(r"(?<=\.)arrays\.(\w+)", lambda old: _path(old[1]), name)
+
+
+def _renamed(arrays: Arrays, settings: dict[str, Any]) -> Frozen:
+    return Frozen({_path(name): array for name, array in arrays.items()}, settings)
 
 
 def _path(name: str) -> str:
-    """Of a restorer's weight."""
-    stem = name.rstrip("0123456789")
-    return _RESTORER.get(stem + "N" * (stem != name), name).replace("N", name.removeprefix(stem))
+    layer, _, block = name.rpartition("_")
+    if not block.isdecimal():
+        return _PATHS.get(name, f"{name}.kernel")
+    return _PATHS.get(f"{layer}_N", f"blocks.N.{layer}.kernel").replace("N", block)

@@ -21,6 +21,7 @@ from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics.fitting import fit
 from halftone_jax.data import augmentation, sources, splits, stream
+from halftone_jax.features.orientations import ORIENTATIONS, orient
 from halftone_jax.methods.catalog import METHODS, Spec
 from halftone_jax.methods.diffusion.kernel import Kernel
 from halftone_jax.methods.halftoning import halftone
@@ -141,9 +142,9 @@ def examples(
         tile = (spec.screen if isinstance(spec, RimmedScreen) else spec).tile
         thresholds = [restorer.tiled(restorer.encode(tile), (0, 0), gray.shape[1:])]
     for picture, codes in zip(gray, restorer.encode(np.linspace(0, 1, 256))[dots], strict=True):
-        planes = np.stack([picture.view(np.int8), codes, *thresholds])
-        planes = augmentation.turned(random, planes) if task.any_orientation else planes
-        yield planes[0].copy().view(np.uint8), np.pad(planes[1:], [(0, 0), *[(halo, halo)] * 2])
+        turn = str(random.choice(ORIENTATIONS)) if task.any_orientation else "upright"
+        planes = np.pad([codes, *thresholds], [(0, 0), (halo, halo), (halo, halo)])
+        yield orient(picture, turn), orient(planes, turn)
 
 
 def _train(
