@@ -27,6 +27,7 @@ MOST_PITCH, WORKING_PITCH = 7.0, 6.0
 """A scan with a coarser screen than the first is shrunk to the second, and enlarged afterwards."""
 
 _FRAME = SIDE + 2 * MARGIN
+_FLAT_BLOCK = 8
 
 
 class Guide(NamedTuple):
@@ -61,9 +62,14 @@ def descreen(
         if np.ptp(tile.outer, axis=(1, 2)).max() == 0:
             return tile.inner
         inside = tile.padded(np.ones(tile.outer.shape[1:], bool))
-        return _infer(expert, tile.padded(tile.outer), inside, guide)
+        return _infer(expert, tile.padded(tile.outer, "edge"), inside, guide)
 
-    restored = map_tiles(descreen_tile, scan, np.empty_like(scan), halo=MARGIN, side=SIDE)
+    # In training the border never cuts a cell, so the last whole cells speak for cut ones.
+    rows, cols = (n - n % expert.settings["cell"] or n for n in scan.shape[1:])
+    restored, whole = np.empty_like(scan), np.s_[:, :rows, :cols]
+    map_tiles(descreen_tile, scan[whole], restored[whole], halo=MARGIN, side=SIDE)
+    restored[:, rows:] = restored[:, rows - 1 : rows]
+    restored[:, :, cols:] = restored[:, :, cols - 1 : cols]
     return resized(restored, crop.shape[-2:], Image.Resampling.LANCZOS).reshape(crop.shape)
 
 
@@ -119,4 +125,16 @@ def _infer(expert: Frozen, frame: jax.Array, inside: jax.Array, guide: Guide) ->
     planes = jax.lax.optimization_barrier(
         network_input(frame, inside, guide, restorer.halo(expert))
     )
-    return jnp.round(255 * jnp.clip(estimate(expert, planes[None])[0], 0, 1)).astype(jnp.uint8)
+    tones = jnp.round(255 * jnp.clip(estimate(expert, planes[None])[0], 0, 1)).astype(jnp.uint8)
+    inner = np.s_[..., MARGIN:-MARGIN, MARGIN:-MARGIN]
+    return jnp.where(_is_flat(frame)[None][inner], frame[inner], tones)
+
+
+def _is_flat(frame: jax.Array) -> jax.Array:
+    """Where nothing changes for more than a dot all around, as on paper. That stays as it is."""
+    blocks = _FRAME // _FLAT_BLOCK
+    steps = (frame != jnp.roll(frame, 1, 1)) | (frame != jnp.roll(frame, 1, 2))
+    is_busy = steps.any(0).reshape(blocks, _FLAT_BLOCK, -1).any(1)
+    is_busy = jax.lax.optimization_barrier(is_busy.reshape(blocks, blocks, -1).any(2))
+    near = jax.lax.reduce_window(is_busy, False, jax.lax.bitwise_or, (3, 3), (1, 1), "SAME")
+    return ~jax.lax.optimization_barrier(near).repeat(_FLAT_BLOCK, 0).repeat(_FLAT_BLOCK, 1)
