@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # For editors and type checkers; a test keeps it equal to the
     from halftone_jax.methods.dot_diffusion import DotDiffusion
     from halftone_jax.methods.halftoning import halftone
     from halftone_jax.methods.ordered import RimmedScreen, Screen
+    from halftone_jax.methods.soft import soft_halftone
     from halftone_jax.models import class_matrices, pair_classifier, srkda
     from halftone_jax.models.cnn import CNN
 
@@ -39,6 +40,7 @@ _LAZY = {
     "VariableKernel": "methods.diffusion.kernel:VariableKernel",
     "DotDiffusion": "methods.dot_diffusion:DotDiffusion",
     "halftone": "methods.halftoning:halftone",
+    "soft_halftone": "methods.soft:soft_halftone",
     "RimmedScreen": "methods.ordered:RimmedScreen",
     "Screen": "methods.ordered:Screen",
     "screen_design": "methods.screen_design",

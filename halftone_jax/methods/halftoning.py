@@ -19,7 +19,7 @@ from halftone_jax.methods.catalog import Spec, lookup
 from halftone_jax.methods.colour.inks import Inks
 from halftone_jax.methods.colour.palette import as_palette
 from halftone_jax.methods.dbs import DBS, direct_binary_search
-from halftone_jax.methods.diffusion.arithmetic import BLOCK
+from halftone_jax.methods.diffusion.arithmetic import BLOCK, to_shares
 from halftone_jax.methods.diffusion.engine import diffuse_fixed, diffuse_variable
 from halftone_jax.methods.diffusion.kernel import Kernel, VariableKernel
 from halftone_jax.methods.dot_diffusion import DotDiffusion, dot_diffuse
@@ -220,7 +220,7 @@ def _ranks(
             engine = functools.partial(
                 diffuse_fixed, taps=spec.taps, serpentine=spec.serpentine, bounds=spec.bounds
             )
-            shares = jnp.tile(spec.shares, (len(gray), 1))
+            shares = jnp.tile(to_shares(spec.fractions), (len(gray), 1))
             return _with_vmap_as_batch(engine)(gray, shares, size, tones)
         case VariableKernel():
             engine = functools.partial(diffuse_variable, kernel=spec)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.typing import ArrayLike
 
 from halftone_jax.core.jax_pixels import to_fixed
@@ -16,10 +17,13 @@ from halftone_jax.methods.noise import pixel_noise
 from halftone_jax.methods.tones import Tones
 
 
-@jax.tree_util.register_static
+@jax.tree_util.register_pytree_node_class
 @dataclasses.dataclass(frozen=True)
 class Screen:
     """An ordered dither: the order in which the pixels of a tile turn white.
+
+    `ranks` and `thresholds` may be traced, so that one compilation serves any number of screens of
+    one shape. Traced values cannot be checked: thresholds are then clipped to their range.
 
     Attributes:
         ranks: A grid of the numbers 0 to n - 1, which may repeat. It is tiled from the top left.
@@ -28,10 +32,15 @@ class Screen:
     """
 
     ranks: Any
-    thresholds: tuple[float, ...] | None = None
+    thresholds: Any = None
     levels: int = 2
 
     def __post_init__(self) -> None:
+        Tones.of(self.levels, linear=False)
+        if self._is_traced:
+            if jnp.ndim(jnp.asarray(self.ranks)) != 2:
+                raise ValueError(f"a screen is a grid, got the shape {jnp.shape(self.ranks)}")
+            return
         ranks = np.asarray(self.ranks)
         used = np.unique(ranks)
         if ranks.ndim != 2 or not ranks.size or not np.array_equal(used, np.arange(used.size)):
@@ -39,7 +48,6 @@ class Screen:
                 "ranks must be a grid that uses every number from 0 to its largest. "
                 "For a grid of grays, use Screen.from_thresholds"
             )
-        Tones.of(self.levels, linear=False)
         object.__setattr__(self, "ranks", tuple(map(tuple, ranks.astype(int).tolist())))
         if self.thresholds is not None:
             grays = np.asarray(self.thresholds, float)
@@ -50,6 +58,10 @@ class Screen:
     @classmethod
     def from_thresholds(cls, thresholds: ArrayLike, levels: int = 2) -> "Screen":
         """The screen that whitens a pixel above its gray in this grid, from 0 to below 1."""
+        if isinstance(thresholds, jax.core.Tracer):
+            return cls(
+                np.arange(thresholds.size).reshape(thresholds.shape), thresholds.ravel(), levels
+            )
         grays, ranks = np.unique(thresholds, return_inverse=True)
         return cls(ranks.reshape(np.shape(thresholds)), tuple(grays), levels)
 
@@ -58,12 +70,29 @@ class Screen:
         return "ordered" if self.levels == 2 else "multitone"
 
     @property
-    def tile(self) -> np.ndarray:
-        """The threshold of each pixel of the tile."""
-        ranks = np.array(self.ranks)
+    def tile(self) -> Any:
+        """The threshold of each pixel of the tile, as a NumPy array unless it is traced."""
+        xp = jnp if self._is_traced else np
+        ranks = xp.asarray(self.ranks)
         if self.thresholds is None:
             return (ranks + 0.5) / (ranks.max() + 1)
-        return np.array(self.thresholds)[ranks]
+        return xp.asarray(self.thresholds)[ranks]
+
+    @property
+    def _is_traced(self) -> bool:
+        return isinstance(self.ranks, jax.core.Tracer) or isinstance(
+            self.thresholds, jax.core.Tracer
+        )
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], Any]:
+        """A concrete screen is static as a whole; a traced one keeps only its levels static."""
+        if not self._is_traced:
+            return (), self
+        return (self.ranks, self.thresholds), self.levels
+
+    @classmethod
+    def tree_unflatten(cls, static: Any, leaves: tuple[Any, ...]) -> "Screen":
+        return cls(leaves[0], leaves[1], static) if leaves else static
 
 
 @jax.tree_util.register_static
@@ -95,12 +124,10 @@ def screen_dither(gray: jax.Array, screen: Screen, tones: Tones | Inks) -> jax.A
     if isinstance(tones, Inks):
         thresholds = jnp.broadcast_to(_fixed_thresholds(screen, gray.shape[:3]), gray.shape[:3])
         # A lone threshold mixes nothing, and asks for the nearest colour.
-        return screen_colours(gray, thresholds, tones, parts=PARTS if np.any(screen.ranks) else 1)
+        return screen_colours(gray, thresholds, tones, parts=PARTS if screen.tile.size > 1 else 1)
     if tones.is_black_and_white and gray.dtype != bool:
         # Comparing in the image's own dtype runs at the speed of memory.
-        tile = screen.tile * white_of(gray.dtype)
-        is_float = jnp.issubdtype(gray.dtype, jnp.floating)
-        return gray > _tiled(tile.astype(np.float32 if is_float else gray.dtype), gray.shape)
+        return gray > tiled(_in_range_of(gray.dtype, screen.tile), gray.shape)
     return _round_above(tones.position(to_fixed(gray)), _fixed_thresholds(screen, gray.shape))
 
 
@@ -131,11 +158,23 @@ def _round_above(position: jax.Array, thresholds: jax.Array) -> jax.Array:
 
 
 def _fixed_thresholds(screen: Screen, shape: tuple[int, ...]) -> jax.Array:
-    return _tiled((screen.tile * WHITE).astype(np.int32), shape)
+    return tiled(_in_range_of(np.dtype(np.uint16), screen.tile).astype(np.int32), shape)
 
 
-def _tiled(tile: np.ndarray, shape: tuple[int, ...]) -> jax.Array:
-    """Repeats across on the host, so that the device only picks a whole row for each row."""
+def _in_range_of(dtype: np.dtype, tile: Any) -> Any:
+    """Thresholds to compare with pixels of this dtype: for integers, rounded down."""
+    if isinstance(tile, np.ndarray):
+        return (tile * white_of(dtype)).astype(dtype if dtype.kind == "u" else np.float32)
+    tile = jnp.clip(lax.stop_gradient(tile).astype(jnp.float32), 0, 1 - 2**-24)
+    if dtype.kind != "u":
+        return tile
+    # tile * white would be rounded. This product, by a power of two, is exact.
+    scaled = tile * float(white_of(dtype) + 1)
+    return scaled.astype(dtype) - (scaled - jnp.floor(scaled) < tile).astype(dtype)
+
+
+def tiled(tile: Any, shape: tuple[int, ...]) -> jax.Array:
+    """[1, height, width]. Repeats across first, so that the device only picks whole rows."""
     height, width = shape[-2:]
     band = jnp.asarray(tile[:height, np.arange(width) % tile.shape[1]])
     return band.at[jnp.arange(height) % len(band)].get(mode="promise_in_bounds")[None]

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from halftone_jax.core.pixels import WHITE
-from halftone_jax.methods.diffusion.arithmetic import Taps, to_shares
+from halftone_jax.methods.diffusion.arithmetic import Taps
 
 MAX_GAIN = 1.99
 """The largest sum of absolute weights whose products still fit 32 bits."""
@@ -79,12 +79,12 @@ class Kernel:
         return tuple(offset for offset in offsets if offset > (0, 0))
 
     @property
-    def shares(self) -> Any:
-        """The fixed-point share of each tap."""
+    def fractions(self) -> Any:
+        """The part of the error that each tap receives."""
         down, ahead = np.transpose(self.taps)
         weights = (jnp if self._is_traced else np).asarray(self.weights)[down, ahead + self.origin]
         divisor = weights.sum() if self.divisor is None else self.divisor
-        return to_shares(weights / divisor * self.strength)
+        return weights / divisor * self.strength
 
     @property
     def bounds(self) -> tuple[int, int] | None:
