@@ -1,11 +1,13 @@
 """Gets fast loops from XLA. The one place that asks its CPU back end for anything experimental."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.custom_derivatives import SymbolicZero
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from halftone_jax.core import backend
@@ -74,6 +76,40 @@ def split_words(words: jax.Array, count: int, bits: int = 8) -> jax.Array:
         return (flat[:, None] >> shifts[None] & (1 << bits) - 1).astype(jnp.uint8)
 
     return apart(split)(words.ravel()).reshape(*words.shape, count)
+
+
+def linear_map(forward: Callable[[Any], Any], backward: Callable[[Any], Any], change: Any) -> Any:
+    """`forward(change)` in a custom JVP, with `backward` for the transpose that JAX would derive.
+
+    `jax.custom_vjp` would forbid `jax.jvp`, and `linear_call` `jax.vmap`. A linear solve allows
+    both, so the map is posed as one: x = change and y - forward(x) = 0.
+    """
+    result = jax.eval_shape(forward, jax.ShapeDtypeStruct(change.shape, change.dtype))
+    if isinstance(change, SymbolicZero):
+        return jnp.zeros(result.shape, result.dtype)
+    zeros = jnp.pad(change.ravel()[:0], (0, result.size))  # The solve wants them linear in it.
+    return lax.custom_linear_solve(
+        lambda pair: (pair[0], pair[1] - forward(pair[0])),
+        (change, zeros.reshape(result.shape)),
+        lambda _, pair: (pair[0], pair[1] + forward(pair[0])),
+        lambda _, pair: (pair[0] + backward(pair[1]), pair[1]),
+    )[1]
+
+
+@jax.custom_jvp
+def matmul(left: jax.Array, right: jax.Array) -> jax.Array:
+    """`left @ right`. JAX's own gradient of `right` comes out transposed, which is slow to use."""
+    return left @ right
+
+
+@functools.partial(matmul.defjvp, symbolic_zeros=True)
+def _matmul_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    left, right = primals
+    # Transposed here, weights are transposed once for a whole loop, and the rest as it is stored.
+    left_t, right_t = left.mT, right.mT
+    of_left = linear_map(lambda change: change @ right, lambda back: back @ right_t, tangents[0])
+    of_right = linear_map(lambda change: left @ change, lambda back: left_t @ back, tangents[1])
+    return matmul(left, right), of_left + of_right
 
 
 def _takes_hints() -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ from jax import lax
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from halftone_jax.core import cores
+from halftone_jax.core import backend, cores
 from halftone_jax.core.jax_pixels import as_image, to_unit
 from halftone_jax.core.pixels import WHITE
 from halftone_jax.methods.catalog import Spec, lookup
@@ -52,16 +53,30 @@ def _render(hard: bool, spec: Kernel | Screen, temperature: Any, image: jax.Arra
     gray = flat if flat.dtype == jnp.float64 else to_unit(flat)
     if not gray.size:
         return gray.reshape(image.shape)
-    temperature = jnp.asarray(temperature, gray.dtype)
-    # Without channels first, halftone would take a narrow batch for a colour picture.
-    render = jax.vmap(functools.partial(halftone, method=lax.stop_gradient(spec)))
-    dots = to_unit(render(flat)).astype(gray.dtype) if hard else None
-    soft = (
-        _screen(gray, spec, temperature)
-        if isinstance(spec, Screen)
-        else _diffuse(gray, dots, spec, temperature)
+    temperature, dots = jnp.asarray(temperature, gray.dtype), None
+    if hard:  # By vmap, since halftone would take a batch of narrow images for a colour picture.
+        render = functools.partial(halftone, method=lax.stop_gradient(spec))
+        dots = jax.vmap(render)(lax.stop_gradient(flat))
+    if isinstance(spec, Screen):
+        soft = _screen(gray, spec, temperature)
+    else:
+        diffuse = functools.partial(_diffuse, spec, temperature)
+        soft = _in_groups(diffuse, gray, None if dots is None else dots > 0)
+    if dots is not None:
+        soft = _in_place_of(soft, dots if dots.dtype == gray.dtype else to_unit(dots))
+    return soft.reshape(image.shape)
+
+
+def _in_groups(function: Callable[..., jax.Array], gray: jax.Array, dots: Any) -> jax.Array:
+    """As many images at a time as fill a CPU's vectors, so that its floats stay in the cache."""
+    policy = backend.policy()
+    most = 2 * policy.vector if policy.is_cpu else policy.per_step(32 * gray[0].size)
+    _, length = backend.equal_parts(len(gray), -(-len(gray) // most))
+    padding = (0, -len(gray) % length), (0, 0), (0, 0)
+    groups = jax.tree.map(
+        lambda array: jnp.pad(array, padding).reshape(-1, length, *array.shape[1:]), (gray, dots)
     )
-    return (soft if dots is None else _in_place_of(soft, dots)).reshape(image.shape)
+    return lax.collapse(lax.map(lambda group: function(*group), groups), 0, 2)[: len(gray)]
 
 
 _with_soft_dots = jax.jit(functools.partial(_render, False))
@@ -74,13 +89,13 @@ def _screen(gray: jax.Array, screen: Screen, temperature: jax.Array) -> jax.Arra
     return sum(jax.nn.sigmoid((above - step) / temperature) for step in range(steps)) / steps
 
 
-def _diffuse(gray: jax.Array, dots: Any, kernel: Kernel, temperature: jax.Array) -> jax.Array:
+def _diffuse(kernel: Kernel, temperature: jax.Array, gray: jax.Array, dots: Any) -> jax.Array:
     bounds = kernel.bounds and tuple(bound / WHITE for bound in kernel.bounds)
     scheme = smooth.Scheme(kernel.taps, kernel.serpentine, functools.partial(_error, bounds))
     gray, dots = jax.tree.map(lambda a: smooth.to_scan_order(a, kernel.serpentine), (gray, dots))
     fractions = jnp.asarray(kernel.fractions, gray.dtype)
     values = smooth.values(scheme, gray, fractions, dots, temperature)
-    soft = _quantize(_bounded(values, bounds), temperature)
+    soft = jax.checkpoint(lambda v, t: _quantize(_bounded(v, bounds), t))(values, temperature)
     return smooth.from_scan_order(soft, kernel.serpentine)
 
 
@@ -109,7 +124,7 @@ def _quantize_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array
 @jax.custom_jvp
 def _in_place_of(soft: jax.Array, dots: jax.Array) -> jax.Array:
     """The dots, to the last bit, with the gradient of `soft`."""
-    return dots
+    return dots.astype(soft.dtype)
 
 
 _in_place_of.defjvp(lambda primals, tangents: (_in_place_of(*primals), tangents[0]))

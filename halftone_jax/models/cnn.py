@@ -10,7 +10,7 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int
 
 from halftone_jax import sharding
-from halftone_jax.core import backend, cores, jax_pixels
+from halftone_jax.core import backend, cores, jax_pixels, xla
 from halftone_jax.models import winograd
 
 PADDINGS = ("valid", "same")
@@ -91,7 +91,7 @@ class CNN(nnx.Module):
             features = self.activations(patches)[-1]
         features = sharding.split_columns(features.reshape(-1, self.dense.in_features))
         kernel, bias = _weights(self.dense)
-        hidden = jax.nn.relu(_product(features, kernel) + bias[None])
+        hidden = jax.nn.relu(xla.matmul(features, kernel) + bias[None])
         return self.output(hidden).reshape(*patches.shape[:-2], self.output.out_features)
 
     def activations(self, patches: jax_pixels.Image) -> list[Float[Array, "n _ _ _"]]:
@@ -172,18 +172,6 @@ def _convolve(maps: Array, layers: Sequence[nnx.Conv] | nnx.List) -> Array:
 def _weights(layer: nnx.Conv | nnx.Linear) -> tuple[Array, Array]:
     assert layer.bias is not None
     return layer.kernel[...], layer.bias[...]
-
-
-@jax.custom_vjp
-def _product(features: Array, kernel: Array) -> Array:
-    return features @ kernel
-
-
-# The derived gradient of the kernel comes out transposed, which slows down each pass of Adam.
-_product.defvjp(
-    lambda features, kernel: (features @ kernel, (features, kernel)),
-    lambda inputs, gradient: (gradient @ inputs[1].T, inputs[0].T @ gradient),
-)
 
 
 def _max_pool(maps: Array) -> Array:

@@ -17,6 +17,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from halftone_jax.core import xla
+
 TILE = 4
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
 KERNEL_SIZES = range(2, len(_POINTS) - TILE + 3)
@@ -50,7 +52,7 @@ def convolve_stack(
             points, inputs, outputs = weights.shape
             windows = _windows(tiles, size - 1, rows, columns, inputs)
             spectra = _transform(to_points, windows).reshape(points, -1, inputs)
-            sums = _transform(from_points, _mix_channels(spectra, weights))
+            sums = _transform(from_points, xla.matmul(spectra, weights))
             tiles = sums.reshape(TILE, TILE, rows, -1) + bias
         return jax.nn.relu(_from_tiles(tiles, height, width, outputs))
 
@@ -103,26 +105,9 @@ def _transform(matrix: np.ndarray, tiles: Array) -> Array:
         return jnp.matmul(np.broadcast_to(matrix, (outputs, *matrix.shape)), half)
 
     # The derived gradient would transpose the long operand, which costs more than the product.
-    transform = jax.custom_vjp(functools.partial(apply, matrix))
-    transform.defvjp(
-        lambda tiles: (apply(matrix, tiles), None),
-        lambda _, gradient: (apply(matrix.T, gradient).reshape(tiles.shape),),
-    )
+    def backward(gradient: Array) -> Array:
+        return apply(matrix.T, gradient).reshape(tiles.shape)
+
+    transform = jax.custom_jvp(forward := functools.partial(apply, matrix))
+    transform.defjvps(lambda change, *_: xla.linear_map(forward, backward, change))
     return transform(tiles)
-
-
-@jax.custom_vjp
-def _mix_channels(spectra: Array, weights: Array) -> Array:
-    return spectra @ weights
-
-
-def _mix_forward(spectra: Array, weights: Array) -> tuple[Array, tuple[Array, Array]]:
-    # Transposed here, the weights are transposed once for all images, and the spectra as stored.
-    return spectra @ weights, (spectra.mT, weights.mT)
-
-
-def _mix_backward(transposes: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    return gradient @ transposes[1], transposes[0] @ gradient
-
-
-_mix_channels.defvjp(_mix_forward, _mix_backward)

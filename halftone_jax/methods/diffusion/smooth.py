@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.custom_derivatives import SymbolicZero
 
-from halftone_jax.core.xla import as_one_kernel
+from halftone_jax.core.xla import as_one_kernel, linear_map
 from halftone_jax.methods.diffusion.arithmetic import Taps
 
 
@@ -49,41 +50,60 @@ def values(
     return as_one_kernel(functools.partial(_scan, scheme))(gray, fractions, extras, settings)
 
 
-@values.defjvp
+@functools.partial(values.defjvp, symbolic_zeros=True)
 def _values_jvp(scheme: Scheme, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
-    gray, fractions, extras, settings = primals
+    _, fractions, extras, settings = primals
     found = values(scheme, *primals)
-    _, gains = jax.jvp(lambda v: scheme.error(v, extras, settings), [found], [jnp.ones_like(found)])
 
-    def directly(gray: jax.Array, fractions: jax.Array, settings: Any) -> jax.Array:
-        return gray + _spread(scheme, fractions, scheme.error(found, extras, settings))
+    # Errors and gains are computed where they are used. Kept, each would be a pass over memory.
+    def errors(settings: Any = settings) -> jax.Array:
+        return scheme.error(found, extras, settings)
 
-    _, direct = jax.jvp(directly, (gray, fractions, settings), (*tangents[:2], tangents[3]))
+    def passed_on(change: jax.Array, pixel: tuple, settings: Any) -> jax.Array:
+        return jax.jvp(lambda v: scheme.error(v, pixel[1], settings), [pixel[0]], [change])[1]
 
-    def solve(scheme: Scheme, sources: jax.Array, gains: jax.Array) -> jax.Array:
-        linear = functools.partial(_scan, scheme._replace(error=lambda v, gain, _: gain * v))
-        return as_one_kernel(linear)(sources, fractions, gains, None)
+    def passed_back(gathered: jax.Array, pixel: tuple, settings: Any) -> jax.Array:
+        return pixel[2] + passed_on(gathered, pixel, settings)
 
-    def solve_transposed(_: Any, sources: jax.Array) -> jax.Array:
-        # Each pixel gathers from those that it gave to: a scan from the last pixel to the first.
-        taps = [(d, -a if scheme.serpentine and d % 2 else a) for d, a in scheme.taps]
-        backwards = scheme._replace(taps=tuple(taps), error=_passed_back)
-        extras = jax.tree.map(lambda array: array[::-1, ::-1], (sources, gains))
-        scan = as_one_kernel(functools.partial(_scan, backwards))
-        gathered = scan(jnp.zeros_like(sources), fractions, extras, None)
-        return sources + gains * gathered[::-1, ::-1]
+    def solve(_: Any, direct: jax.Array) -> jax.Array:
+        scan = as_one_kernel(functools.partial(_scan, scheme._replace(error=passed_on)))
+        return scan(direct, fractions, (found, extras), settings)
 
+    def solve_transposed(_: Any, direct: jax.Array) -> jax.Array:
+        scan = functools.partial(_scan, scheme._replace(error=passed_back), None, backwards=True)
+        return as_one_kernel(scan)(fractions, (found, extras, direct), settings)
+
+    direct = linear_map(
+        lambda change: _spread(scheme, change, errors()),
+        lambda back: _correlate(scheme, back, errors()),
+        tangents[1],
+    )
+    if not isinstance(tangents[0], SymbolicZero):
+        direct += tangents[0]
+    if not isinstance(tangents[3], SymbolicZero):
+        direct += _spread(scheme, fractions, jax.jvp(errors, [settings], [tangents[3]])[1])
     return found, lax.custom_linear_solve(
-        lambda change: change - _spread(scheme, fractions, gains * change),
+        lambda v: v - _spread(scheme, fractions, passed_on(v, (found, extras), settings)),
         direct,
-        lambda _, sources: solve(scheme, sources, gains),
+        solve,
         solve_transposed,
     )
 
 
-def _passed_back(gathered: jax.Array, extras: Any, _: Any) -> jax.Array:
-    source, gain = extras
-    return source + gain * gathered
+def _correlate(scheme: Scheme, gradient: jax.Array, errors: jax.Array) -> jax.Array:
+    """The transpose of `_spread` in the fractions, a row at a time to stay in the cache."""
+
+    def add_row(state: tuple, rows: tuple) -> tuple[tuple, None]:
+        above = [rows[1], *state[0]]
+        products = (rows[0] * _as_received(scheme, above[tap[0]], *tap) for tap in scheme.taps)
+        return (above[:-1], [*map(jnp.add, state[1], products)]), None
+
+    def scan(gradient: jax.Array, errors: jax.Array) -> list[jax.Array]:
+        zeros = [jnp.zeros_like(errors[0])]
+        start = zeros * scheme.taps[-1][0], zeros * len(scheme.taps)
+        return lax.scan(add_row, start, (gradient, errors))[0][1]
+
+    return jnp.stack(as_one_kernel(scan)(gradient, errors)).sum((1, 2))
 
 
 def _spread(scheme: Scheme, fractions: jax.Array, errors: jax.Array) -> jax.Array:
@@ -110,10 +130,16 @@ def _shifted(array: jax.Array, steps: int, axis: int) -> jax.Array:
 
 
 def _scan(
-    scheme: Scheme, gray: jax.Array, fractions: jax.Array, extras: Any, settings: Any
+    scheme: Scheme,
+    gray: Any,
+    fractions: jax.Array,
+    extras: Any,
+    settings: Any,
+    backwards: bool = False,
 ) -> jax.Array:
-    depth = max(down for down, _ in scheme.taps)
+    """Gives the values. Backwards, pixels gather from those that they gave to, and give errors."""
     reach = max((ahead for down, ahead in scheme.taps if not down), default=0)
+    zeros = jnp.zeros_like((extras[0] if backwards else gray)[0])
 
     def run_pixel(before: list[jax.Array], pixel: tuple) -> tuple[list[jax.Array], jax.Array]:
         value, extras = pixel
@@ -123,11 +149,16 @@ def _scan(
         return [scheme.error(value, extras, settings), *before][:reach], value
 
     def run_row(above: list[jax.Array], row: tuple) -> tuple[list[jax.Array], jax.Array]:
-        line, extras = row
+        line, extras = zeros if backwards else row[0], row[1]
         for tap, (down, ahead) in enumerate(scheme.taps):
+            is_mirrored = backwards and not (scheme.serpentine and down % 2)
             if down:
-                line += fractions[tap] * _as_received(scheme, above[down - 1], down, ahead)
-        _, line = lax.scan(run_pixel, [jnp.zeros_like(line[0])] * reach, (line, extras))
-        return [scheme.error(line, extras, settings), *above][:depth], line
+                errors = _as_received(
+                    scheme, above[down - 1], down, -ahead if is_mirrored else ahead
+                )
+                line += fractions[tap] * errors
+        _, line = lax.scan(run_pixel, [zeros[0]] * reach, (line, extras), reverse=backwards)
+        errors = scheme.error(line, extras, settings)
+        return [errors, *above][: len(above)], errors if backwards else line
 
-    return lax.scan(run_row, [jnp.zeros_like(gray[0])] * depth, (gray, extras))[1]
+    return lax.scan(run_row, [zeros] * scheme.taps[-1][0], (gray, extras), reverse=backwards)[1]
