@@ -6,6 +6,7 @@ a `Frozen` copy afterwards. A command then imports no Flax, and on NumPy inputs 
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -31,14 +32,17 @@ class Frozen:
 
     def __getattr__(self, name: str) -> Any:
         arrays = vars(self).get("arrays", {})  # A copy is asked for attributes before it has any.
-        if name in arrays:
-            return arrays[name]
         paths = [path for path in arrays if path.startswith(f"{name}.")]
-        if not paths:
+        if not paths and name not in arrays:
             raise AttributeError(f"{name} is missing")
-        return Frozen({path.partition(".")[2]: arrays[path] for path in paths})
+        part = Frozen({p.partition(".")[2]: arrays[p] for p in paths}) if paths else arrays[name]
+        return vars(self).setdefault(name, part)  # So that it is looked for only once.
 
     def __len__(self) -> int:
+        return self._length
+
+    @functools.cached_property
+    def _length(self) -> int:
         return len({path.partition(".")[0] for path in self.arrays})
 
     def __getitem__(self, index: int) -> Any:
