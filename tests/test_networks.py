@@ -9,6 +9,7 @@ import optax
 import pytest
 from flax import nnx
 
+from halftone_jax.core import backend
 from halftone_jax.data import stream
 from halftone_jax.forensics.identify import identifier
 from halftone_jax.forensics.restore import restoration
@@ -122,3 +123,11 @@ def test_the_stream_depends_on_the_step_alone_and_shows_every_example_equally():
     values, counts = np.unique(drawn, return_counts=True)
     assert (len(values), (values > 1).sum(), set(counts)) == (48, 12, {2})
     assert not np.isin(drawn[:4], drawn[4:]).any()
+
+
+@pytest.mark.parametrize(("policy", "count"), [(backend.CPU, 96), (backend.ACCELERATOR, 2)])
+def test_an_accelerator_gets_few_tiles(policy, count):
+    page, seen = RANDOM.integers(0, 256, (1000, 1500), np.uint8), []
+    with backend.assuming(policy):
+        copy = map_tiles(lambda tile: seen.append(1) or tile.inner, page, 0 * page, halo=3)
+    assert len(seen) == count and (copy == page).all()

@@ -13,6 +13,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from halftone_jax.core import backend
+
 SIDE = 256
 """Of the tiles that `band_sums` takes."""
 
@@ -25,6 +27,7 @@ _WINDOWS = (2, (5, _REACH + 1)), (4, (3, 3)), (4, (2, 4)), (3, (3, 5))  # Dots, 
 _CONTRASTS = np.linspace(0, 1, 7)  # |2 * gray - 1| at each band's peak. The last has no band.
 _DETAILS = np.log([0.04, 0.1, 0.25])  # The deviation of the blurred dots, likewise.
 _STRIDE, _BLUR, _BLOCK_BLUR = 4, 1.8, 3.5
+_TILE_BYTES = 1 << 23  # The memory that one tile works on.
 _PRIOR_BLOCKS = 2  # Pulls the means of nearly empty bands to 0.
 
 Shape = frozenset[tuple[int, int]]
@@ -62,7 +65,7 @@ def band_sums(
         Along the last axis, each shape's mean product less that of independent dots, and then the
         contrast, the detail and the number of blocks.
     """
-    return lax.map(lambda args: _sums_of_tile(*args), (tiles, sizes))
+    return backend.map_items(_sums_of_tile, tiles, sizes, item_bytes=_TILE_BYTES, alone=True)
 
 
 def band_features(

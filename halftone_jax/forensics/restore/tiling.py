@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from halftone_jax.core import cores
+from halftone_jax.core import backend, cores
 
-TILE = 128  # Larger tiles waste less on their halo, but leave the cache.
+_LEAST_SIDE = 128  # Larger tiles waste less on their halo, but leave a CPU's cache.
+_BYTES_PER_PIXEL = 256  # That a network works on.
 
 
 class Tile(NamedTuple):
@@ -41,12 +42,14 @@ def map_tiles(
     target: np.ndarray,
     *,
     halo: int,
-    side: int = TILE,
+    side: int = 0,
 ) -> np.ndarray:
     """Fills and returns `target`, of the height and width of `source` [..., height, width].
 
     The function gives the pixels for a tile's `inner`, and may give more to the right and below.
+    Without a `side`, tiles are as large as suits the back end.
     """
+    side = side or _side_for(source.shape[-2:])
 
     def run(start: tuple[int, ...]) -> None:
         inner: Any = ..., *(slice(at, at + side) for at in start)
@@ -61,3 +64,11 @@ def map_tiles(
 
     cores.each(run, itertools.product(*(range(0, length, side) for length in source.shape[-2:])))
     return target
+
+
+def _side_for(shape: tuple[int, ...]) -> int:
+    """A power of two, so that there are few compilations."""
+    side = _LEAST_SIDE
+    while side < max(shape) and (2 * side) ** 2 <= backend.policy().per_step(_BYTES_PER_PIXEL):
+        side *= 2
+    return side
