@@ -115,6 +115,11 @@ def test_a_turned_and_enlarged_file_gives_the_same_kernel(unseen, orientation):
     np.testing.assert_allclose(estimate.weights, hj.estimate_kernel(unseen).weights, atol=1e-4)
 
 
+def test_bytes_of_zero_and_one_are_dots(unseen):
+    estimates = hj.estimate_kernel(unseen.astype(np.uint8)), hj.estimate_kernel(unseen)
+    np.testing.assert_array_equal(*(estimate.weights for estimate in estimates))
+
+
 def test_names_a_typing_mistake_and_clears_pillow():
     mistyped = diffuse(GRAY, grid_of([[0, 0, 0, 7, 0], [0, 3, 5, 3, 0]]) / 18)
     assert (1, 1) in [found[:2] for found in hj.estimate_kernel(mistyped).departures()[1]]

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from numpy.typing import ArrayLike
 
-from halftone_jax.core.pixels import as_pixels
+from halftone_jax.core.pixels import as_pixels, with_ones_as_white
 from halftone_jax.forensics.identify.grid import Grid, find_grid
 
 MIN_SIDE = 32
@@ -19,7 +19,7 @@ def page_and_grid(halftone: ArrayLike) -> tuple[np.ndarray, Grid]:
     Raises:
         ValueError: For a batch, a tiny image, or one without clean dots.
     """
-    page = as_pixels(halftone)
+    page = with_ones_as_white(as_pixels(halftone))
     if page.ndim != 2:
         raise ValueError(f"expected one halftone [height, width], got the shape {page.shape}")
     grid = find_grid(page)
