@@ -1,6 +1,7 @@
 """The CNN's studies through the runner: on one device, on four, and as two processes."""
 
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -61,6 +62,21 @@ def test_other_flags_cannot_resume_it(one_device):
         launch.run(
             [*CNN_RUN, "--srkda", f"--output_dir={one_device}", "--resume", "--kernel_size=5"]
         )
+
+
+def test_a_checkpoint_of_version_1_resumes_despite_its_checksum(one_device, tmp_path, monkeypatch):
+    shutil.copytree(one_device / "checkpoints", tmp_path / "checkpoints")
+    [path] = tmp_path.glob("checkpoints/*/_CHECKPOINT_METADATA")
+    stored = json.loads(path.read_text())
+    stored["custom_metadata"]["settings"]["photos"] = "5ffbc7e696f05b3a"
+    path.write_text(json.dumps(stored))
+    monkeypatch.setattr(cnn_training.training, "train", lambda *_, **o: o["checkpoints"].reports())
+    values = settings.define_flags(launch.Launch, cnn.Settings)
+    settings.parse_flags(values, flagfiles.expand([*CNN_RUN, "--srkda"]))
+    few = patch_sets.PatchSet(*[np.zeros(20, int)] * 5)
+    flags, sets = settings.from_flags(cnn.Settings, values), patch_sets.PatchSets(few, few, few)
+    _, curves = cnn_training.fit(flags, sets, tmp_path / "checkpoints", tmp_path / "curves")
+    assert curves == results_of(one_device)["curves"]
 
 
 def two_processes():

@@ -187,6 +187,10 @@ def test_my_feature_is_run_only_when_the_user_names_it(capsys):
 def test_my_halftoning_method():
     [folder] = follow("My halftoning method", "--size=32", "--max_photos=4")
     assert results(folder)["ranking"] == ["bayer_2", "stripes"]
+    Path("rows.json").write_text('{"ranks": [[0], [1], [2], [3]]}')
+    classes = "--classes=method.py:stripes,rows.json"
+    folder = launch.run(["--study=quality", "--size=32", "--max_photos=4", classes])
+    assert results(folder)["by_method"]["rows"] == results(folder)["by_method"]["stripes"]
 
 
 @pytest.mark.parametrize(

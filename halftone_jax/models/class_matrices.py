@@ -75,7 +75,7 @@ def fit(
 def scores(matrices: Float[Array, "c ..."], samples: ArrayLike) -> Float[Array, "n c"]:
     """The dot product of each sample with each class's matrix (eq. 22)."""
     flat = matrices.reshape(len(matrices), -1)
-    return dot(jnp.reshape(samples, (-1, flat.shape[1])), flat.T)
+    return jax.block_until_ready(dot(jnp.reshape(samples, (-1, flat.shape[1])), flat.T))
 
 
 def _whitening_axes(rows: np.ndarray) -> np.ndarray:

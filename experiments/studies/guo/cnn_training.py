@@ -57,6 +57,8 @@ def fit(
             "validation_accuracy": float(np.mean(probabilities.argmax(1) == labels)),
         }
 
+    fixed = settings.fixed_texts(flags)
+    del fixed["photos"]  # The run folder checks it. Version 1 stored a checksum under this name.
     reports = training.train(
         model,
         flags.optimizer(model, steps),
@@ -65,7 +67,7 @@ def fit(
         steps=steps,
         report_every=flags.report_every,
         evaluate=validate,
-        checkpoints=Checkpoints(checkpoints, settings.fixed_texts(flags)),
+        checkpoints=Checkpoints(checkpoints, fixed),
         steps_per_call=_STEPS_PER_CALL if model.uses_winograd else 1,
     )
     return model, logs.follow(reports, events, steps=steps)
