@@ -27,7 +27,6 @@ from halftone_jax.methods.noise import seeds_of
 from halftone_jax.methods.riemersma import Riemersma, riemersma
 from halftone_jax.methods.tones import Levels, Tones
 
-_SCREENS = ordered.Screen, ordered.RimmedScreen, ordered.RandomDither
 _TWO_LEVEL_ENGINES: dict[type, Callable[..., jax.Array]] = {
     DotDiffusion: dot_diffuse,
     DBS: direct_binary_search,
@@ -164,7 +163,7 @@ def _tones(spec: Spec, levels: Levels | None, linear: bool, palette: Any) -> Ton
 
 def _work(spec: Spec, tones: Tones | Inks) -> int:
     """See `cores.over_batch`. Gray screens run at the speed of memory, and gain nothing by it."""
-    if isinstance(spec, _SCREENS):
+    if isinstance(spec, ordered.Pointwise):
         return 32 if tones.channels else 0
     return 32 if isinstance(spec, DBS) else 1
 
@@ -205,10 +204,10 @@ def _render(
     return tones.indices(ranks) if as_indices else tones.paint(ranks, image.dtype)
 
 
-def _ranks(
-    gray: jax.Array, spec: Spec, tones: Tones | Inks, seeds: jax.Array, size: jax.Array
-) -> jax.Array:
+def _ranks(gray: jax.Array, spec: Spec, tones: Any, seeds: jax.Array, size: jax.Array) -> jax.Array:
     """Which tone each pixel takes, counted from the darkest."""
+    if isinstance(spec, ordered.Pointwise) and isinstance(tones, Inks):
+        return ordered.colour_dither(gray, spec, seeds, tones, size)
     match spec:
         case ordered.Screen():
             return ordered.screen_dither(gray, spec, tones)

@@ -119,22 +119,19 @@ class RandomDither:
     family: ClassVar[str] = "random"
 
 
-def screen_dither(gray: jax.Array, screen: Screen, tones: Tones | Inks) -> jax.Array:
-    """The index into `tones` of each pixel of [n, height, width, ...]."""
-    if isinstance(tones, Inks):
-        thresholds = jnp.broadcast_to(_fixed_thresholds(screen, gray.shape[:3]), gray.shape[:3])
-        # A lone threshold mixes nothing, and asks for the nearest colour.
-        return screen_colours(gray, thresholds, tones, parts=PARTS if screen.tile.size > 1 else 1)
+Pointwise = Screen | RimmedScreen | RandomDither
+
+
+def screen_dither(gray: jax.Array, screen: Screen, tones: Tones) -> jax.Array:
+    """The index into `tones` of each pixel of [n, height, width]."""
     if tones.is_black_and_white and gray.dtype != bool:
         # Comparing in the image's own dtype runs at the speed of memory.
         return gray > tiled(_in_range_of(gray.dtype, screen.tile), gray.shape)
     return _round_above(tones.position(to_fixed(gray)), _fixed_thresholds(screen, gray.shape))
 
 
-def rim_dither(gray: jax.Array, spec: RimmedScreen, tones: Tones | Inks) -> jax.Array:
+def rim_dither(gray: jax.Array, spec: RimmedScreen, tones: Tones) -> jax.Array:
     """Adds up two ordered dithers, of the image darkened and lightened by half the rim."""
-    if isinstance(tones, Inks):  # A palette's own in-between colours make the rims.
-        return screen_dither(gray, spec.screen, tones)
     if tones != Tones.of(spec.levels, linear=False):
         raise ValueError("a rimmed screen takes neither other levels nor linear light")
     pixels = to_fixed(gray)
@@ -143,13 +140,25 @@ def rim_dither(gray: jax.Array, spec: RimmedScreen, tones: Tones | Inks) -> jax.
     return (pixels - spread > thresholds).astype(jnp.uint8) + (pixels + spread > thresholds)
 
 
-def random_dither(gray: jax.Array, seeds: jax.Array, tones: Tones | Inks) -> jax.Array:
-    """The index into `tones` of each pixel of [n, height, width, ...], with a seed per image."""
-    rows, cols = jnp.ogrid[: gray.shape[1], : gray.shape[2]]
-    thresholds = (pixel_noise(seeds[:, None, None], rows, cols) % WHITE).astype(jnp.int32)
-    if isinstance(tones, Inks):
-        return screen_colours(gray, thresholds, tones)
-    return _round_above(tones.position(to_fixed(gray)), thresholds)
+def random_dither(gray: jax.Array, seeds: jax.Array, tones: Tones) -> jax.Array:
+    """The index into `tones` of each pixel of [n, height, width], with a seed per image."""
+    return _round_above(tones.position(to_fixed(gray)), _random_thresholds(seeds, gray.shape))
+
+
+def colour_dither(
+    rgb: jax.Array, spec: Pointwise, seeds: jax.Array, inks: Inks, size: jax.Array
+) -> jax.Array:
+    """The rank in `inks` of each pixel of [n, height, width, 3]. Rims are left to the palette."""
+    if isinstance(spec, RandomDither):
+        return screen_colours(rgb, _random_thresholds(seeds, rgb.shape), inks, size)
+    screen = spec.screen if isinstance(spec, RimmedScreen) else spec
+    parts = PARTS if screen.tile.size > 1 else 1  # A lone threshold mixes nothing.
+    return screen_colours(rgb, _fixed_thresholds(screen, rgb.shape[:3]), inks, size, parts=parts)
+
+
+def _random_thresholds(seeds: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    rows, cols = jnp.ogrid[: shape[1], : shape[2]]
+    return (pixel_noise(seeds[:, None, None], rows, cols) % WHITE).astype(jnp.int32)
 
 
 def _round_above(position: jax.Array, thresholds: jax.Array) -> jax.Array:

@@ -40,7 +40,8 @@ def draw_spectra(figure: FigureBase, statistics: Mapping[str, SHA], *, size: int
     for name, curves in statistics.items():
         ratios = np.where(np.asarray(curves.anisotropy) > 0, curves.anisotropy, np.nan)
         power.plot(frequencies, curves.rapsd, label=name)
-        anisotropy.plot(frequencies, 10 * np.log10(ratios))
+        # A screen has power on a few rings only, with no neighbours to draw a line to.
+        anisotropy.plot(frequencies, 10 * np.log10(ratios), marker=".")
         pairs.plot(np.arange(1, size // 2), curves.pair_correlation)
         directions.plot(np.arange(SECTORS) * 180 / SECTORS, curves.ddf)
     power.set(xlabel="cycles per pixel", ylabel="radially averaged power")

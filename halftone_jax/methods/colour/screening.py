@@ -5,6 +5,7 @@ all the error passed ahead. They are ranked by lightness, and the pixel's thresh
 """
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -19,26 +20,32 @@ PARTS = 64
 
 
 def screen_colours(
-    rgb: jax.Array, thresholds: jax.Array, inks: Inks, *, parts: int = PARTS
+    rgb: jax.Array, thresholds: jax.Array, inks: Inks, size: jax.Array, *, parts: int = PARTS
 ) -> jax.Array:
-    """The rank of the colour for each pixel of [..., 3], given 16-bit thresholds [...].
+    """The rank of the colour for each pixel of [n, height, width, 3], of which `size` is real.
 
-    Lighter colours take the lower thresholds, as white does. One part gives the nearest colour.
+    Lighter colours take the lower 16-bit thresholds, as white does. One part gives the nearest.
     """
-    policy = backend.policy()
-    lanes = min(2 * policy.lanes, policy.per_step(8 * parts), thresholds.size)
+    policy, shape = backend.policy(), rgb.shape[:3]
+    count = math.prod(shape)
+    lanes = min(2 * policy.lanes, policy.per_step(8 * parts), count)
 
     def in_lanes(array: jax.Array) -> jax.Array:
-        flat = array.reshape(thresholds.size, -1)
-        padded = jnp.pad(flat, ((0, -len(flat) % lanes), (0, 0)))
+        flat = jnp.broadcast_to(array, (*shape, *array.shape[3:])).reshape(count, -1)
+        padded = jnp.pad(flat, ((0, -count % lanes), (0, 0)))
         return padded.reshape(-1, lanes, flat.shape[1]).swapaxes(1, 2)
 
-    def scan(pixels: jax.Array, places: jax.Array, inks: Inks) -> jax.Array:
-        return lax.map(lambda args: _pick(*args, inks, parts), (pixels, places[:, 0]))
+    def scan(pixels: jax.Array, places: jax.Array, is_real: jax.Array, inks: Inks) -> jax.Array:
+        def pick(run: tuple[jax.Array, ...]) -> jax.Array:
+            return lax.cond(run[2], lambda: _pick(run[0], run[1], inks, parts), lambda: run[1])
 
+        return lax.map(pick, (pixels, places[:, 0], is_real))
+
+    _, rows, cols = jnp.indices(shape, sparse=True)
+    is_real = in_lanes((rows < size[0]) & (cols < size[1])).any((1, 2))
     places = (thresholds * parts // WHITE).astype(jnp.uint8)
-    ranks = xla.as_one_kernel(scan)(in_lanes(rgb), in_lanes(places), inks)
-    return ranks.ravel()[: thresholds.size].reshape(thresholds.shape)
+    ranks = xla.as_one_kernel(scan)(in_lanes(rgb), in_lanes(places), is_real, inks)
+    return ranks.ravel()[:count].reshape(shape)
 
 
 def _pick(pixels: jax.Array, places: jax.Array, inks: Inks, parts: int) -> jax.Array:
