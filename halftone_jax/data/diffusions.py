@@ -1,6 +1,6 @@
 """Error diffusion of pictures [n, height, width], each by its own kernel on the `tap_grid`."""
 
-import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -51,13 +51,30 @@ def _exact(gray: Any, grids: Any, serpentine: bool, clamp: bool, levels: int) ->
 @jax.jit(static_argnames="serpentine")
 def in_eight_bits(gray: Any, grids: Any, rounding: Rounding, *, serpentine: bool) -> jax.Array:
     """Bool dots as many programs make them: in whole numbers, losing error as they round."""
-    rows = jnp.pad(gray.transpose(1, 2, 0), ((0, _ROWS), (0, 0), (0, 0))).astype(jnp.float32)
-    scan = as_one_kernel(functools.partial(_scan, serpentine=serpentine))
-    return scan(rows, grids.transpose(1, 2, 0), rounding).transpose(2, 0, 1)
+
+    def scan(gray: jax.Array, grids: jax.Array, rounding: Rounding) -> jax.Array:
+        def threshold(value: jax.Array) -> tuple[jax.Array, jax.Array]:
+            white = value >= 128
+            return white, jnp.trunc((value - 255 * white) / rounding.step) * rounding.step
+
+        return scan_rows(gray, grids, rounding, serpentine, threshold)
+
+    lanes = jax.tree.map(lambda array: jnp.moveaxis(array, 0, -1).astype("float32"), (gray, grids))
+    return jnp.moveaxis(as_one_kernel(scan)(*lanes, rounding), -1, 0)
 
 
-def _scan(rows: jax.Array, shares: jax.Array, rounding: Rounding, *, serpentine: bool) -> jax.Array:
-    width = rows.shape[1]
+def scan_rows(
+    rows: jax.Array,
+    shares: jax.Array,
+    rounding: Rounding,
+    serpentine: Any,
+    quantise: Callable[[jax.Array], tuple[jax.Array, jax.Array]],
+) -> jax.Array:
+    """Diffuses [height, width, ..., n] by shares [4, 7, ..., n], with a picture in each lane.
+
+    `quantise` maps a pixel's value to its code and its error. The codes are returned.
+    """
+    width, rows = rows.shape[1], jnp.concatenate([rows, jnp.zeros_like(rows[:_ROWS])])
 
     def receive(value: jax.Array, amount: jax.Array) -> jax.Array:
         value += jnp.where(rounding.truncates, jnp.trunc(amount * 1.00001), amount)
@@ -65,24 +82,25 @@ def _scan(rows: jax.Array, shares: jax.Array, rounding: Rounding, *, serpentine:
 
     def run_pixel(window: list, entering: jax.Array) -> tuple[list, tuple]:
         value, *ahead = *window, entering
-        white = value >= 128
-        error = jnp.trunc((value - 255 * white) / rounding.step) * rounding.step
+        code, error = quantise(value)
         ahead = [receive(v, error * shares[0, _REACH + 1 + k]) for k, v in enumerate(ahead)]
-        return ahead, (white, error)
+        return ahead, (code, error)
 
     def run_row(window: jax.Array, inputs: tuple) -> tuple[jax.Array, jax.Array]:
         entering, backwards = inputs
 
-        def turned(array: jax.Array) -> jax.Array:
-            return jnp.where(backwards, array[..., ::-1, :], array) if serpentine else array
+        def turned(array: jax.Array, axis: int = 0) -> jax.Array:
+            mirrored = jnp.where(backwards & serpentine, jnp.flip(array, axis), array)
+            return array if serpentine is False else mirrored
 
         line = turned(window[0])
-        _, (white, errors) = lax.scan(run_pixel, list(line[:_REACH]), jnp.roll(line, -_REACH, 0))
-        errors, below = jnp.pad(errors, ((_REACH, _REACH), (0, 0))), turned(window[1:])
+        _, (codes, errors) = lax.scan(run_pixel, list(line[:_REACH]), jnp.roll(line, -_REACH, 0))
+        errors = jnp.pad(errors, [(_REACH, _REACH)] + [(0, 0)] * (errors.ndim - 1))
+        below = turned(window[1:], 1)
         for col in reversed(range(2 * _REACH + 1)):  # In the order in which the shares arrive.
             start = 2 * _REACH - col
             below = receive(below, errors[None, start : start + width] * shares[1:, col, None])
-        return jnp.concatenate([turned(below), entering[None]]), turned(white)
+        return jnp.concatenate([turned(below, 1), entering[None]]), turned(codes)
 
     odd = jnp.arange(len(rows) - _ROWS) % 2 == 1
     return lax.scan(run_row, rows[:_ROWS], (rows[_ROWS:], odd))[1]

@@ -69,7 +69,7 @@ def riemersma(
     return white[:, :height, :width]
 
 
-def _hilbert(rows: _Ints, cols: _Ints, levels: int, turn: _Ints) -> tuple[list[_Ints], _Ints]:
+def hilbert(rows: _Ints, cols: _Ints, levels: int, turn: _Ints) -> tuple[list[_Ints], _Ints]:
     """Follows points down the levels of a curve.
 
     Turn 0 runs from the top left by the right to the bottom left. Bit 0 of a turn transposes
@@ -92,7 +92,7 @@ def _hilbert(rows: _Ints, cols: _Ints, levels: int, turn: _Ints) -> tuple[list[_
 def _block_paths() -> np.ndarray:
     """A block's flat pixels in the order of the curve, for each of the four turns."""
     rows, cols = np.indices((_BLOCK, _BLOCK)).reshape(2, -1)
-    return np.lexsort(_hilbert(rows, cols, _BLOCK_LEVELS, np.arange(4)[:, None])[0])
+    return np.lexsort(hilbert(rows, cols, _BLOCK_LEVELS, np.arange(4)[:, None])[0])
 
 
 def _block_order(down: int, across: int, size: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -104,7 +104,7 @@ def _block_order(down: int, across: int, size: jax.Array) -> tuple[jax.Array, ja
     their_levels = 32 - lax.clz(size.max())
     first_turn = (1 + levels + _BLOCK_LEVELS + their_levels) % 2
     rows, cols = jnp.indices((down, across), jnp.int32).reshape(2, -1)
-    quarters, turns = _hilbert(rows, cols, levels, jnp.full_like(rows, first_turn))
+    quarters, turns = hilbert(rows, cols, levels, jnp.full_like(rows, first_turn))
     corners = jnp.stack([rows, cols], axis=1) * _BLOCK
     order = jnp.lexsort([*quarters, (corners >= size[None]).any(axis=1)])
     return corners[order], turns[order]
