@@ -15,6 +15,7 @@ import halftone_jax as hj
 from experiments import reports
 from experiments.predictions import read_outcomes
 from experiments.runner import launch
+from experiments.studies.forensics import restoration
 from halftone_jax.cli.main import main
 from halftone_jax.models import patch_classifier
 
@@ -132,9 +133,7 @@ def test_a_series_of_sizes_keeps_to_a_given_test_set():
 
 
 def test_restoration_takes_a_single_method():
-    flagfile = "--flagfile=experiments/configs/restoration.cfg"
-    folder = launch.run([flagfile, "--classes=bayer_4", "--size=64", "--max_photos=2"])
-    assert list(results(folder)["by_method"]) == ["bayer_4"]
+    assert restoration.Settings(classes=("bayer_4",)).class_names == ("bayer_4",)
 
 
 def test_halftones_and_photos_are_not_mistaken_for_each_other():

@@ -16,6 +16,8 @@ PHOTO = data.camera()[100:228, 200:328]
     [
         ("pair_classifier_v1", ["floyd_steinberg", "jarvis"]),
         ("patch_classifier_v1", ["bayer_8", "clustered_8"]),
+        ("pair_classifier_v2", ["floyd_steinberg", "jarvis"]),
+        ("patch_classifier_v2", ["bayer_8", "clustered_8"]),
         ("identifier_v1", ["floyd_steinberg", "knuth", "bayer_4"]),
     ],
 )
