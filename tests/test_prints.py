@@ -9,6 +9,7 @@ from skimage import data
 import halftone_jax as hj
 from halftone_jax.features.spectral_peaks import spectral_peaks
 from halftone_jax.forensics.identify.prints import find_screens, repeats_exactly
+from halftone_jax.forensics.restore.descreening import descreen
 
 PHOTO = data.camera()[::2, ::2].copy()
 COLOUR = data.chelsea()[20:276, 100:356].transpose(2, 0, 1).copy()
@@ -25,8 +26,8 @@ def printed(photo, pitch, angle, *, lines=False, blur=0.5):
     return np.rint(255 * ndimage.gaussian_filter(1.0 * sheet, 4 * blur)[2::4, 2::4]).astype("uint8")
 
 
-def in_three_inks(pitch):
-    return np.stack([printed(p, pitch, a) for p, a in zip(COLOUR, (15, 75, 1), strict=True)])
+def in_three_inks(pitch, photo=COLOUR):
+    return np.stack([printed(p, pitch, a) for p, a in zip(photo, (15, 75, 1), strict=True)])
 
 
 def thresholded(scan):
@@ -104,3 +105,59 @@ def test_stochastic_dots_have_no_screen(method):
 def test_an_ordered_dither_repeats_exactly(method):
     dots = np.asarray(hj.halftone(PHOTO, method))
     assert repeats_exactly(dots, find_screens(dots))
+
+
+def psnr(picture, reference):
+    return 10 * np.log10(255**2 / np.mean((picture - reference.astype(float)) ** 2))
+
+
+def gain_over_blur(scan, photo):
+    reference = ndimage.gaussian_filter(1.0 * photo, 0.5, axes=(-2, -1))
+    blurs = (
+        ndimage.gaussian_filter(1.0 * scan, s, axes=(-2, -1)) for s in np.geomspace(0.5, 7, 15)
+    )
+    result = descreen(scan, find_screens(scan))
+    assert (result.shape, result.dtype) == (scan.shape, np.uint8)
+    assert result.mean() == pytest.approx(scan.mean(), abs=1.5)
+    return psnr(result, reference) - max(psnr(blur, reference) for blur in blurs)
+
+
+@pytest.mark.parametrize(("pitch", "angle"), [(3.3, 45), (5.5, 12), (9.3, 70)])
+def test_descreening_beats_the_best_blur(pitch, angle):
+    assert gain_over_blur(printed(PHOTO, pitch, angle), PHOTO) > 3
+
+
+def test_descreening_colour_1_bit_and_shrunk_dots():
+    photo = data.astronaut()[::2, ::2].transpose(2, 0, 1)
+    assert gain_over_blur(in_three_inks(4.5, photo), photo) > 3
+    assert gain_over_blur(thresholded(printed(PHOTO, 7.06, 45, blur=0.3)), PHOTO) > 2
+    large = Image.fromarray(np.asarray(hj.halftone(data.camera(), "floyd_steinberg")))
+    assert gain_over_blur(np.asarray(large.resize((256, 256), Image.Resampling.BOX)), PHOTO) > 0
+
+
+@pytest.mark.parametrize(("pitch", "angle"), [(3.1, 20), (6.2, 44), (16, 33)])
+def test_a_ramp_comes_out_without_grid_or_seams(pitch, angle):
+    ramp = np.tile(np.linspace(40, 215, 420), (230, 1))
+    scan = printed(ramp, pitch, angle)
+    error = (descreen(scan, find_screens(scan)) - ramp)[16:-16, 16:-16]
+    assert error.std() < 1.5
+    assert abs(np.diff(error.mean(0))).max() < 1  # Tiles meet along columns.
+
+
+def test_paper_and_type_beside_a_print_stay_clean():
+    page = Image.new("L", (256, 256), 255)
+    page.paste(Image.fromarray(printed(PHOTO[:170], 5, 45, blur=0.2)))
+    ImageDraw.Draw(page).text((10, 200), "Solid type on paper", 0, font_size=22)
+    scan = ndimage.gaussian_filter(np.asarray(page), 0.5)
+    result = descreen(scan, find_screens(scan))
+    assert result[240:].min() == 255
+    blur = ndimage.gaussian_filter(scan, 2)  # The least that hides this screen.
+    assert psnr(result[190:240], scan[190:240]) > psnr(blur[190:240], scan[190:240]) + 6
+
+
+def test_descreening_takes_slivers_and_refuses_other_forms():
+    screens = find_screens(printed(PHOTO, 9, 45))
+    assert descreen(PHOTO[:1, :5], screens).shape == (1, 5)
+    for wrong in (PHOTO / 255, np.zeros((40, 40, 3), np.uint8)):
+        with pytest.raises(ValueError, match="expected uint8"):
+            descreen(wrong, screens)
