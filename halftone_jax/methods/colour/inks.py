@@ -18,6 +18,7 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
+from halftone_jax.core import backend
 from halftone_jax.core.pixels import WHITE
 from halftone_jax.core.xla import apart, as_one_kernel, gather, split_words
 from halftone_jax.methods.colour.palette import LUMA, MAX_COLOURS, Palette
@@ -117,7 +118,15 @@ class Inks:
 
     def paint(self, ranks: jax.Array, dtype: DTypeLike) -> jax.Array:
         """The image [..., 3] whose pixels are the codes of these ranks."""
-        levels = split_words(gather(self.codes, ranks), 3)
+
+        def by_rows(codes: jax.Array, rows: jax.Array) -> jax.Array:  # The words stay in the cache.
+            def of_row(row: jax.Array) -> jax.Array:
+                return split_words(gather(codes, row), 3)
+
+            return backend.map_items(of_row, rows, item_bytes=8 * rows.shape[1], alone=True)
+
+        rows = ranks.reshape(-1, ranks.shape[-1])
+        levels = as_one_kernel(by_rows)(self.codes, rows).reshape(*ranks.shape, 3)
         return levels if levels.dtype == dtype else gather(in_dtype(_LEVELS, dtype), levels)
 
     def _compare(self, value: jax.Array) -> jax.Array:
