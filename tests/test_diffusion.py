@@ -165,10 +165,11 @@ def test_padding_leaves_the_dots_alone_at_random_sizes(name):
         np.testing.assert_array_equal(halftone_any_size(image, name), expected)
 
 
-def test_a_crowd_of_narrow_images_equals_the_serial_loop():
-    images = noise((70, *WIDE), 9)  # Two groups of lanes, the last not full.
+@pytest.mark.parametrize("count", [19, 70])  # For the wavefront and the row scan.
+def test_narrow_images_that_share_the_lanes_equal_the_serial_loop(count):
+    images = noise((count, *WIDE), 9)  # Two groups of lanes, the last not full.
     dots = hj.halftone(images, "stevenson_arce")
-    for index in (0, 39, 40, 69):
+    for index in (0, count // 2, -(count // 4), -1):
         expected = serial(images[index], hj.METHODS["stevenson_arce"])
         np.testing.assert_array_equal(dots[index], expected)
 

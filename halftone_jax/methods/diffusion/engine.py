@@ -35,12 +35,15 @@ def diffuse_fixed(
             gray, shares, lambda s: FixedWeighting(s.T), size, quantizer, taps, serpentine
         )
 
-    def one_image(pixels: jax.Array, shares: jax.Array) -> jax.Array:
-        return wavefront.diffuse(pixels, shares, size, quantizer, taps, gray.shape[2])
+    height, width = gray.shape[1:3]
+    most = policy.lanes // wavefront.rows_under_way(taps, height, width)
+    images = _group_size(gray, most)
 
-    pixels = in_whole_blocks(gray, (1, 1, BLOCK))
-    packed = backend.map_items(one_image, pixels, shares, item_bytes=4 * gray[0].size, alone=True)
-    return quantizer.unpack(packed, gray.shape[2])
+    def one_group(pixels: jax.Array, shares: jax.Array) -> jax.Array:
+        return wavefront.diffuse(pixels, shares, size, quantizer, taps, width)
+
+    packed = _over_groups(one_group, in_whole_blocks(gray, (images, 1, BLOCK)), shares, images)
+    return quantizer.unpack(packed, width)
 
 
 def diffuse_variable(
@@ -68,29 +71,41 @@ def _by_rows(
     taps: Taps,
     serpentine: bool,
 ) -> jax.Array:
-    count, height, width, *channels = gray.shape
-    images, strips, strip_width = _lanes(count, width, taps, 4 * gray[0].size)
+    _, height, width, *channels = gray.shape
+    images, strips, strip_width = _lanes(gray, taps)
+
+    def one_group(pixels: jax.Array, per_image: jax.Array) -> jax.Array:
+        in_strips = pixels.reshape(images, -1, strips, strip_width, *channels)
+        per_lane = jnp.concatenate([per_image] * strips)
+        return rows.diffuse(in_strips, weighting(per_lane), size, quantizer, taps, serpentine)
+
     pixels = in_whole_blocks(gray, (images, BLOCK, strips * strip_width))
+    return quantizer.unpack(_over_groups(one_group, pixels, per_image, images)[:, :height], width)
+
+
+def _over_groups(
+    scan: Callable[..., jax.Array], padded: jax.Array, per_image: jax.Array, images: int
+) -> jax.Array:
+    """Runs a scan on each group of so many images, and drops those that pad the last."""
+    count = len(per_image)
     per_image = jnp.pad(per_image, [(0, -count % images)] + [(0, 0)] * (per_image.ndim - 1))
-
-    def one_group(args: tuple[jax.Array, jax.Array]) -> jax.Array:
-        per_lane = jnp.concatenate([args[1]] * strips)
-        return rows.diffuse(args[0], weighting(per_lane), size, quantizer, taps, serpentine)
-
-    groups = (
-        pixels.reshape(-1, images, pixels.shape[1], strips, strip_width, *channels),
-        per_image.reshape(-1, images, *per_image.shape[1:]),
-    )
-    return quantizer.unpack(lax.collapse(lax.map(one_group, groups), 0, 2)[:count, :height], width)
+    groups = [array.reshape(-1, images, *array.shape[1:]) for array in (padded, per_image)]
+    return lax.collapse(lax.map(lambda group: scan(*group), groups), 0, 2)[:count]
 
 
-def _lanes(count: int, width: int, taps: Taps, image_bytes: int) -> tuple[int, int, int]:
-    """The images in a group, the strips of each and their width, so as to fill whole vectors."""
+def _group_size(gray: jax.Array, most: int) -> int:
+    """Of about equal groups. A CPU streams the images, so that only their lanes count."""
     policy = backend.policy()
+    most = most if policy.is_cpu else min(most, policy.per_step(4 * gray[0].size))
+    return backend.equal_parts(len(gray), math.ceil(len(gray) / most))[1]
+
+
+def _lanes(gray: jax.Array, taps: Taps) -> tuple[int, int, int]:
+    """The images in a group, the strips of each and their width, so as to fill whole vectors."""
+    policy, count, width = backend.policy(), len(gray), gray.shape[2]
     vector, strips = policy.vector, policy.least_lanes
     # A row scan keeps twice as much for each lane as a wavefront.
-    most = policy.lanes // 2 if policy.is_cpu else policy.per_step(image_bytes)
-    images = math.ceil(count / math.ceil(count / most))
+    images = _group_size(gray, policy.lanes // 2)
     if policy.is_cpu:
         if count * width < policy.strip_pixels and count < vector:
             return 1, 1, _whole(width, BLOCK)

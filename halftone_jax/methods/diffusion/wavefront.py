@@ -1,4 +1,4 @@
-"""Raster error diffusion of one image, many rows at a time.
+"""Raster error diffusion, many rows at a time.
 
 A row can start as soon as the row above is a few pixels ahead. So each vector lane runs one row,
 a block of eight pixels behind the lane before it. A lane that ends its row goes on `lanes` rows
@@ -11,6 +11,8 @@ further down, so none idles:
 The error from `down` rows up and `ahead` columns back is then always that of lane - down,
 8 * down + ahead pixels ago: one contiguous slice of a small ring of recent errors. The first lanes
 need the last lanes' errors from the previous round, which a delay line copies in front of them.
+
+Narrow images have too few rows under way to fill the lanes, so several take them in turn.
 """
 
 import functools
@@ -36,7 +38,7 @@ from halftone_jax.methods.diffusion.layout import (
 def suits(taps: Taps, height: int, width: int) -> bool:
     """Whether the kernel's errors arrive in time, and the image fills enough lanes."""
     in_time = all(BLOCK * down + ahead > 0 for down, ahead in taps)
-    return in_time and _lane_count(taps, height, width) >= max(8, taps[-1][0])
+    return in_time and rows_under_way(taps, height, width) >= max(8, taps[-1][0])
 
 
 def diffuse(
@@ -47,20 +49,20 @@ def diffuse(
     taps: Taps,
     width: int,
 ) -> jax.Array:
-    """The packed rows of one image: `width` before its padding to blocks, and `size` real."""
-    height = len(pixels)
-    lanes = _lane_count(taps, height, width)
+    """The packed rows of images: `width` before their padding to blocks, and `size` real."""
+    images, height = pixels.shape[:2]
+    rows = rows_under_way(taps, height, width)
     scan = functools.partial(
-        _scan, taps=taps, shape=(height, width), lanes=lanes, dtype=pixels.dtype
+        _scan, taps=taps, shape=(images, height, width), rows=rows, dtype=pixels.dtype
     )
     words = apart(functools.partial(to_words, axis=0))(pixels.ravel())
+    shares = shares[0] if images == 1 else jnp.tile(shares.T, (1, rows))
     skewed = as_one_kernel(scan)(words, shares, size, quantizer)
 
-    rounds, lane = jnp.divmod(jnp.arange(height), lanes)
-    period = jnp.maximum(_blocks_per_row(taps, size[1]), lanes)
-    first = (rounds * period + lane) * quantizer.packs_per_block * lanes + lane
-    along = jnp.arange(-(-width // BLOCK) * quantizer.packs_per_block) * lanes
-    return gather(skewed.ravel(), first[:, None] + along[None])
+    image, row, pack = jnp.ogrid[:images, :height, : -(-width // BLOCK) * quantizer.packs_per_block]
+    period = jnp.maximum(_blocks_per_row(taps, size[1]), rows)
+    first = ((row // rows * period + row % rows) * quantizer.packs_per_block) * rows + row % rows
+    return gather(skewed.ravel(), apart(jnp.add)(first * images, image) + pack * rows * images)
 
 
 def _blocks_per_row(taps: Taps, width: int | jax.Array) -> int | jax.Array:
@@ -69,7 +71,7 @@ def _blocks_per_row(taps: Taps, width: int | jax.Array) -> int | jax.Array:
     return (width + margin + BLOCK - 1) // BLOCK
 
 
-def _lane_count(taps: Taps, height: int, width: int) -> int:
+def rows_under_way(taps: Taps, height: int, width: int) -> int:
     """A power of two, to fill vectors. The first lane must not catch up with the last."""
     most = min(int(_blocks_per_row(taps, width)), height, backend.policy().lanes)
     return 1 << most.bit_length() - 1
@@ -83,30 +85,34 @@ def _scan(
     *,
     taps: Taps,
     shape: tuple[int, ...],
-    lanes: int,
+    rows: int,
     dtype: jnp.dtype,
 ) -> jax.Array:
     """Runs the wavefront, and returns packs [time, packs per block, lane]."""
-    depth = taps[-1][0]
+    images, height, width = shape
+    lanes, depth = rows * images, taps[-1][0] * images
     front = depth + -depth % (2 * backend.policy().vector)  # The delayed lanes, in cache lines.
-    longest = int(_blocks_per_row(taps, shape[1]))
-    period = jnp.maximum(_blocks_per_row(taps, size[1]), lanes)
+    longest = int(_blocks_per_row(taps, width))
+    period = jnp.maximum(_blocks_per_row(taps, size[1]), rows)
     # Both rings have power-of-two lengths, so that a mask wraps their indices.
     ring_mask = (1 << max(BLOCK * down + ahead for down, ahead in taps).bit_length()) - 1
-    delay_mask = (1 << (BLOCK * (longest - lanes)).bit_length()) - 1
+    delay_mask = (1 << (BLOCK * (longest - rows)).bit_length()) - 1
     channels, samples = quantizer.channels, math.prod(quantizer.channels)
     words_per_block = BLOCK * samples // per_word(dtype)
 
     def run_block(time: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         ring, delay_line, values, choices, row, col, out = state
-        first = row * (len(words) // shape[0]) + (col >> 3) * words_per_block
+        first = row * (len(words) // (images * height)) + (col >> 3) * words_per_block
         block = gather(words, first, words_per_block).T
 
         def run_pixel(k: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
             ring, delay_line, values, choices = state
             now = time * BLOCK + k
             received: Any = sum(
-                share * read_row(ring, now - BLOCK * down - ahead & ring_mask, front - down, lanes)
+                jnp.broadcast_to(share, (*channels, lanes))
+                * read_row(
+                    ring, now - BLOCK * down - ahead & ring_mask, front - down * images, lanes
+                )
                 for share, (down, ahead) in zip(shares, taps, strict=True)
             )
             pixel = jnp.stack([read_pixels(block, k * samples + c, dtype) for c in range(samples)])
@@ -122,7 +128,7 @@ def _scan(
 
             last_lanes = read_row(ring, now & ring_mask, front + lanes - depth, depth)
             delay_line = write_row(delay_line, now & delay_mask, last_lanes)
-            delayed = read_row(delay_line, now - BLOCK * (period - lanes) & delay_mask)
+            delayed = read_row(delay_line, now - BLOCK * (period - rows) & delay_mask)
             ring = write_row(ring, now & ring_mask, delayed, front - depth)
             return ring, delay_line, values, choices
 
@@ -131,20 +137,20 @@ def _scan(
         )
         out = write_row(out, time, quantizer.pack(quantizer.index(choices if channels else values)))
         ends = col + BLOCK == period * BLOCK
-        row, col = row + ends * lanes, jnp.where(ends, 0, col + BLOCK)
+        row, col = row + ends * rows, jnp.where(ends, 0, col + BLOCK)
         return ring, delay_line, values, choices, row, col, out
 
     def duration(height: int | jax.Array, period: int | jax.Array) -> int | jax.Array:
-        return (height + lanes - 1) // lanes * period + lanes
+        return (height + rows - 1) // rows * period + rows
 
-    lane = jnp.arange(lanes, dtype=jnp.int32)
+    first_row, image = jnp.divmod(jnp.arange(lanes, dtype=jnp.int32), images)
     start = (
         jnp.zeros((ring_mask + 1, *channels, front + lanes), jnp.int32),
         jnp.zeros((delay_mask + 1, *channels, depth), jnp.int32),
         jnp.zeros((BLOCK, *channels, lanes), jnp.int32),
         jnp.zeros((BLOCK, lanes), jnp.int32),
-        lane,
-        -BLOCK * lane,
-        quantizer.no_packs(duration(shape[0], longest), BLOCK, lanes),
+        image * height + first_row,
+        -BLOCK * first_row,
+        quantizer.no_packs(duration(height, longest), BLOCK, lanes),
     )
     return lax.fori_loop(0, duration(size[0], period), run_block, start)[-1]
