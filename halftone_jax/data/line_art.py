@@ -6,6 +6,7 @@ Each function draws dark on white, as uint8 [size, size].
 import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
+from skimage import feature
 
 Random = np.random.Generator
 
@@ -107,14 +108,12 @@ def ruled(random: Random, text: np.ndarray) -> np.ndarray:
 def edge_drawing(random: Random, photo: np.ndarray) -> np.ndarray:
     """The outlines of a photo, or what a threshold that adapts to it leaves."""
     sigma = random.uniform(0.7, 2.5)
-    smooth = ndimage.gaussian_filter(photo, sigma, output=np.float32)
-    detail = smooth - ndimage.uniform_filter(smooth, round(3 + 3 * sigma))
     if random.random() < 0.3:
-        return _enlarged(detail < -random.uniform(1, 8), len(photo))
-    sign = detail > 0
-    crossing = (sign != np.roll(sign, 1, 0)) | (sign != np.roll(sign, 1, 1))
-    slope = np.hypot(*np.gradient(smooth))
-    return _enlarged(crossing & (slope > np.quantile(slope, random.uniform(0.3, 0.9))), len(photo))
+        smooth = ndimage.gaussian_filter(photo, sigma / 2, output=np.float32)
+        detail = smooth - ndimage.uniform_filter(smooth, round(3 + 8 * sigma))
+        return _enlarged(detail < -random.uniform(2, 12), len(photo))
+    low = random.uniform(0.01, 0.12)
+    return _enlarged(feature.canny(photo, sigma, 255 * low, 510 * low), len(photo))
 
 
 def smooth_field(random: Random, size: int, waves: int) -> np.ndarray:

@@ -64,24 +64,27 @@ class _Sheet(NamedTuple):
 def drawn_pages(photos: np.ndarray, random: Random) -> Iterator[DrawnPage]:
     """A source for `stream`: pages [SIDE, SIDE], from square uint8 photos of any size."""
     digital = _digital(random, _subjects(random, photos, _AT_ONCE))
-    blurred = [_Sheet(_resampled(random, dots), Content.RESAMPLED) for dots, _ in digital[:2]]
+    two_level = [sheet for sheet in digital if np.isin(sheet.pixels[::3, ::3], (0, 255)).all()]
+    blurred = [_Sheet(_resampled(random, dots), Content.RESAMPLED) for dots, _ in two_level[:2]]
     blurred += [_printed(random, picture) for picture in _subjects(random, photos, 4)]
+    bold = [sheet for sheet in blurred if _survives_a_threshold(sheet.pixels)]
     texts = [_Sheet(_text(random), Content.OTHER) for _ in range(3)]
-    others = [_Sheet(_other(random, photos, texts[0].pixels), Content.OTHER) for _ in range(8)]
+    others = [_Sheet(_other(random, photos, texts[0].pixels), Content.OTHER) for _ in range(10)]
     for _ in range(PAGES_A_CALL):
-        is_scanned, is_bilevel = random.random(2) < 0.5
-        halftones = blurred if is_scanned else [*digital, *digital, *digital, *blurred]
-        if is_bilevel and not is_scanned:  # A threshold would wipe out the dots of several grays.
-            halftones = [s for s in halftones if s.content > Content.DIGITAL or _is_bilevel(s)]
+        is_scanned, is_bilevel = random.random(2) < (0.42, 0.55)
+        is_jpeg = random.random() < (0.05 if is_bilevel else 0.35)
+        halftones = bold if is_bilevel else blurred
+        if not is_scanned:  # A threshold or JPEG would wipe out the faint dots of many grays.
+            halftones = halftones + 4 * (two_level if is_bilevel or is_jpeg else digital)
         page = _pasted(random, halftones, texts, others)
         pixels = _scanned(random, page.pixels) if is_scanned else page.pixels
         if is_bilevel:
             ink, paper = np.quantile(pixels[::5, ::5], [0.002, 0.9]) if is_scanned else (0, 255)
-            share = random.uniform(0.35, 0.7) if is_scanned else 0.5
+            share = random.uniform(0.4, 0.62) if is_scanned else 0.5
             pixels = (pixels > min(ink, 70) + share * (max(paper, 170) - min(ink, 70))) * np.uint8(
                 255
             )
-        if random.random() < (0.05 if is_bilevel else 0.35):
+        if is_jpeg:
             pixels = np.asarray(_as_jpeg(pixels, random.integers(45, 96)))
         yield DrawnPage(~pixels if random.random() < 0.08 else pixels, page.contents)
 
@@ -91,8 +94,10 @@ def _subjects(random: Random, photos: np.ndarray, count: int) -> np.ndarray:
     chosen: list[np.ndarray] = []
     while len(chosen) < count:
         [picture] = augmentation.pictures(random, photos, 1, zoom=4, drawn=0.22)
-        if random.random() < 0.05:
-            picture = np.full_like(picture, random.integers(12, 244))
+        if (kind := random.random()) < 0.07:
+            picture = np.full_like(picture, random.integers(8, 248))
+        elif kind < 0.15:  # Very dark, or very light.
+            picture = picture // 5 if kind < 0.11 else ~(picture // 5)
         if ((picture > 3) & (picture < 252)).mean() > 0.5:
             chosen.append(_to_side(picture, is_sharp=random.random() < 0.5))
     return np.stack(chosen)
@@ -190,11 +195,11 @@ def _other(random: Random, photos: np.ndarray, text: np.ndarray) -> np.ndarray:
 
     kinds = {
         photo: 6,
-        posterised: 3,
+        posterised: 4,
         code: 2,
         lambda: line_art.edge_drawing(random, photo()): 2,
         lambda: line_art.ruled(random, text): 2,
-        **{functools.partial(draw, random, SIDE): 1 for draw in _DRAWINGS},
+        **{functools.partial(draw, random, SIDE): 1.3 for draw in _DRAWINGS},
     }
     return list(kinds)[
         random.choice(len(kinds), p=np.divide([*kinds.values()], sum(kinds.values())))
@@ -210,8 +215,10 @@ _DRAWINGS = (
 )
 
 
-def _is_bilevel(sheet: _Sheet) -> bool:
-    return bool(np.isin(sheet.pixels[::3, ::3], (0, 255)).all())
+def _survives_a_threshold(pixels: np.ndarray) -> bool:
+    """Whether dots are left in a good part of it."""
+    edges = np.diff(pixels > 128, append=False).reshape(SIDE // 32, 32, -1, 32).mean((1, 3))
+    return bool((edges > 0.04).mean() > 0.35)
 
 
 def _pasted(
@@ -219,7 +226,7 @@ def _pasted(
 ) -> DrawnPage:
     def any_sheet(*shares: float) -> _Sheet:
         blank = [_Sheet(np.full((SIDE, SIDE), 255, np.uint8), Content.PAPER)]
-        sheets = (halftones, texts, others, blank)[random.choice(4, p=shares)]
+        sheets = (halftones, texts, others, blank)[random.choice(4, p=shares)] or others
         pixels, content = sheets[random.integers(len(sheets))]
         if content > Content.OTHER and random.random() < 0.1:  # Type on a picture or a tint.
             type_ = texts[random.integers(len(texts))].pixels
@@ -229,7 +236,7 @@ def _pasted(
         return _Sheet(augmentation.turned(random, pixels), content)
 
     cuttings = random.choice(4, p=[0.3, 0.3, 0.25, 0.15])
-    base = any_sheet(0.2, 0.5, 0.15, 0.15) if cuttings else any_sheet(0.45, 0.1, 0.45, 0)
+    base = any_sheet(0.2, 0.5, 0.15, 0.15) if cuttings else any_sheet(0.4, 0.08, 0.52, 0)
     pixels, contents = base.pixels.copy(), np.full((SIDE, SIDE), base.content, np.uint8)
     for _ in range(cuttings):
         sheet = any_sheet(0.55, 0.12, 0.28, 0.05)
@@ -275,7 +282,7 @@ def _scanned(random: Random, pixels: np.ndarray) -> np.ndarray:
         pen.circle(centre.tolist(), random.exponential(0.7), int(random.integers(120)))
     ink, paper = random.uniform(0, 0.35) * (random.random() < 0.7), random.uniform(0.65, 1.05)
     light = paper * (1 + random.uniform(0, 0.06) * line_art.smooth_field(random, SIDE, 3))
-    blur = random.choice([0.1, random.uniform(0.3, 0.8)], p=[0.6, 0.4])
+    blur = random.choice([0.1, random.uniform(0.3, 0.8)], p=[0.7, 0.3])
     looks = blur, 0.04 * random.random() ** 2, random.uniform(0, 1.5) * (random.random() < 0.3)
     key = jax.random.key(random.integers(2**31))
     return np.asarray(_through_optics(key, np.asarray(canvas), ink, light, np.float32(looks)))

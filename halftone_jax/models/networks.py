@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from flax.core import FrozenDict
+from scipy import fft
 
 from halftone_jax.core import storage
 from halftone_jax.features import dot_moments
 from halftone_jax.features.local_patterns import FEATURE_COUNT
 from halftone_jax.methods.diffusion.tap_grid import TAPS
-from halftone_jax.models import kernel_network, pattern_network, restorer
+from halftone_jax.models import kernel_network, pattern_network, region_network, restorer
 from halftone_jax.models.frozen import Frozen
 
 Module = TypeVar("Module", bound=nnx.Module)
@@ -117,6 +118,51 @@ class Restorer(nnx.Module):
                 block.feedback = linear(len(restorer.SLOPES) * planes, width, kernel_init=scaled(0))
 
     __call__ = restorer.apply
+
+
+class RegionNetwork(nnx.Module):
+    """For finding the halftones on a page: `width` channels for each cell, and more further out."""
+
+    def __init__(self, *, width: int, rngs: nnx.Rngs) -> None:
+        linear = functools.partial(nnx.Linear, rngs=rngs)
+        filters, texture, wide = 2 * width - 1, 2 * width // 3, 3 * width // 2
+
+        def convolutions(count: int, width: int) -> nnx.List:
+            return nnx.List(
+                nnx.Dict(
+                    down=linear(3 * width, width),
+                    across=linear(3 * width, width, kernel_init=scaled(0.5)),
+                )
+                for _ in range(count)
+            )
+
+        self.textures = nnx.List(
+            nnx.Dict(
+                filters=nnx.Param(jnp.asarray(_cosines()[:, :filters])),
+                mix=linear(filters + 1, texture),
+            )
+            for _ in range(3)
+        )
+        self.merge = linear(5 * texture, width)
+        self.near, self.near_again = convolutions(1, width), convolutions(1, width)
+        self.to_middle, self.from_middle = (
+            linear(4 * width + texture, wide),
+            linear(wide, 4 * width),
+        )
+        self.middle, self.middle_again = convolutions(2, wide), convolutions(1, wide)
+        self.to_far, self.from_far = linear(4 * wide, wide), linear(wide, 4 * wide)
+        self.far = convolutions(2, wide)
+        self.hidden = linear(2 * width, 2 * width)
+        outputs = (region_network.CELL // region_network.FINE) ** 2 + 1 + len(region_network.MEDIA)
+        self.head = Head(2 * width, outputs, kernel_init=scaled(0.1), rngs=rngs)
+
+    __call__ = region_network.apply
+
+
+def _cosines() -> np.ndarray:
+    """[pixel, filter]: a block's cosines without the constant one, in a scattered order."""
+    waves = fft.dct(np.eye(region_network.BLOCK, dtype=np.float32), norm="ortho")
+    return np.random.default_rng(0).permutation(np.kron(waves, waves)[:, 1:], axis=1)
 
 
 def parameters(module: nnx.Module) -> dict[str, nnx.Variable]:

@@ -20,7 +20,7 @@ from experiments.studies.forensics.fitting import fit
 from halftone_jax.data import augmentation, pages, splits, stream
 from halftone_jax.data.pages import Content, DrawnPage
 from halftone_jax.models import region_network
-from halftone_jax.models.region_layers import RegionNetwork
+from halftone_jax.models.networks import RegionNetwork
 from halftone_jax.models.region_network import CELL, FINE, MEDIA, MULTIPLE
 
 _HELD = 100  # Calls in 700 MB.
@@ -33,9 +33,9 @@ _OTHER_WEIGHT, _MEDIUM_WEIGHT = 0.3, 0.15  # In the loss.
 class Settings(PhotoSettings):
     pages: int = flag(2000, "Drawn pages to learn from.", minimum=1)
     steps: int = flag(1000, "Updates.", minimum=1)
-    batch_size: int = flag(8, "Pages in a step.", minimum=1)
+    batch_size: int = flag(16, "Pages in a step.", minimum=1)
     learning_rate: float = flag(0.008, "The peak rate.", minimum=0)
-    width: int = flag(24, "Channels for each 16x16 pixels.", minimum=2)
+    width: int = flag(24, "Channels for each 16x16 pixels.", minimum=2, maximum=32)
 
 
 def run(settings: Settings, folder: RunFolder) -> Report:
@@ -81,8 +81,8 @@ def run(settings: Settings, folder: RunFolder) -> Report:
 
 
 def _view(random: np.random.Generator, page: DrawnPage) -> DrawnPage:
-    side = pages.SIDE // MULTIPLE * MULTIPLE
-    shown = int(random.integers(32, 160)) if random.random() < _SMALL_PAGES else side
+    side = 4 * MULTIPLE
+    shown = int(random.integers(32, 128)) if random.random() < _SMALL_PAGES else side
     both = augmentation.turned(random, np.stack(stream.random_crop(random, page, side=shown)))
     return DrawnPage(*np.pad(both, [(0, 0), *[(0, side - shown)] * 2], "symmetric"))
 
@@ -91,10 +91,8 @@ def _loss(network: Any, batch: DrawnPage) -> jax.Array:
     gray = batch.pixels.astype(jnp.float32)
     marks, contents = network(gray), batch.contents[:, 1::2, 1::2]
     halftone = _means(contents > Content.OTHER, FINE // 2)
-    steps = abs(gray[:, ::4] - jnp.roll(gray[:, ::4], 1, 2)).reshape(
-        len(gray), -1, 8, gray.shape[2] // 32, 32
-    )
-    is_dotless = steps.mean((2, 4)).repeat(32 // FINE, 1).repeat(32 // FINE, 2) < 0.5
+    steps = _means(abs(gray - jnp.roll(gray, 1, 2)), 32)
+    is_dotless = (steps < 0.5).repeat(32 // FINE, 1).repeat(32 // FINE, 2)
     weights = jnp.where(is_dotless & (halftone > 0), _DOTLESS_WEIGHT, 1)
     media = jnp.stack([_means(contents == Content[name.upper()], CELL // 2) for name in MEDIA], -1)
     other = _means(contents == Content.OTHER, CELL // 2)
