@@ -10,7 +10,7 @@ if TYPE_CHECKING:  # For editors and type checkers; a test keeps it equal to the
     from halftone_jax.features.pixel_pairs import pixel_pairs
     from halftone_jax.features.quality import quality
     from halftone_jax.features.sha import sha
-    from halftone_jax.forensics.identify.verdicts import identify, load_model
+    from halftone_jax.forensics.identify.pages import identify, load_model
     from halftone_jax.forensics.recipe.kernels import estimate_kernel
     from halftone_jax.forensics.recipe.screens import estimate_screen
     from halftone_jax.forensics.restore.restoration import restore
@@ -52,8 +52,8 @@ _LAZY = {
     "CNN": "models.cnn:CNN",
     "pair_classifier": "models.pair_classifier",
     "srkda": "models.srkda",
-    "identify": "forensics.identify.verdicts:identify",
-    "load_model": "forensics.identify.verdicts:load_model",
+    "identify": "forensics.identify.pages:identify",
+    "load_model": "forensics.identify.pages:load_model",
     "estimate_kernel": "forensics.recipe.kernels:estimate_kernel",
     "estimate_screen": "forensics.recipe.screens:estimate_screen",
     "restore": "forensics.restore.restoration:restore",

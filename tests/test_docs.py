@@ -36,7 +36,15 @@ def readers_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     photo = Image.fromarray(data.astronaut()[:256, 128:384])
     photo.save("photo.jpg")
-    for name in "dots.png", "dots.pbm", "scan.tif", "scans/a.png", "fax/b.tif", "archive/c.png":
+    for name in (
+        "dots.png",
+        "dots.pbm",
+        "scan.tif",
+        "scan.pdf",
+        "scans/a.png",
+        "fax/b.tif",
+        "archive/c.png",
+    ):
         Path(name).parent.mkdir(exist_ok=True)
         photo.convert("1").save(name)
     for name, kind in ("NAME", "pair_classifier"), ("quick", "patch_classifier"):

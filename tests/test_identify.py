@@ -126,7 +126,9 @@ def test_what_is_no_halftone():
 @pytest.mark.parametrize("name", ["jarvis", "clustered_8"])
 def test_a_rescanned_print_gets_no_name(name):
     scan = ndimage.rotate(ndimage.zoom(dots(name), 2.6, order=1), 1.5, order=1)[30:-30, 30:-30]
-    assert hj.identify(ndimage.gaussian_filter(scan, 1)).verdict == "undecided"
+    answer = hj.identify(ndimage.gaussian_filter(scan, 1))
+    assert answer.verdict == ("unknown" if name == "clustered_8" else "undecided")
+    assert answer.medium in ("print", "resampled")
     assert hj.identify(scan > 127).verdict != "known"
 
 
@@ -170,11 +172,13 @@ def test_the_command_reads_folders_pages_and_colour(tmp_path, capsys):
         ("c.png", 1, "knuth"),
         ("e.jpg", 1, None),
     ]
-    keys = "file page verdict method family confidence alternatives orientation scale"
+    keys = "file page image verdict method family confidence alternatives orientation scale"
+    keys += " medium screens reason regions"
     assert list(rows[0]) == keys.split() and rows[-1]["verdict"] == "not_halftone"
     assert "d.png" in errors and len(errors.splitlines()) == 1
 
     assert main(["identify", str(tmp_path / "a.tif")]) == 0
     header, *lines = capsys.readouterr().out.splitlines()
     assert header.index("verdict") == lines[0].index("known")
-    assert "stucki" in lines[0] and lines[0].count("%") == 3 and len(lines) == 2
+    assert "0,0,256,256" in lines[0] and "stucki 100.0%" in lines[0] and len(lines) == 2
+    assert " 0.0%" not in lines[0]

@@ -1,14 +1,13 @@
 """Usage: halftone-jax analyze IN [FLAGS]
 
-For each page of a file: the verdict, the recovered kernel or screen, and the statistics of
-stochastic halftone analysis. Of a colour page it takes the channel with the most contrast.
+For each page of a file: its regions and, of the largest, the recovered kernel or screen and the
+statistics of stochastic halftone analysis. Of colour it measures the channel with most contrast.
 
 Examples:
   halftone-jax analyze dots.png --plot=report.pdf
   halftone-jax analyze dots.png --original=photo.jpg --json
 """
 
-import itertools
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -18,13 +17,14 @@ import numpy as np
 from absl import flags
 
 from halftone_jax import images
-from halftone_jax.cli import console
+from halftone_jax.cli import batch, console, findings
 from halftone_jax.core import files
 from halftone_jax.features.sha import ring_frequencies
 from halftone_jax.forensics.analysis import PATCH, Analysis, analyze
+from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.recipe.kernels import KernelEstimate
 from halftone_jax.forensics.recipe.screens import ScreenEstimate
-from halftone_jax.images import ImageError
+from halftone_jax.images import ImageError, Page, Source
 from halftone_jax.methods.diffusion.tap_grid import ORIGIN
 
 FLAGS = flags.FlagValues()
@@ -35,21 +35,26 @@ flags.DEFINE_string(
 flags.DEFINE_bool("json", False, "Print one JSON object for each page.", FLAGS)
 flags.DEFINE_integer("page", None, "Only this page, counting from 1.", 1, flag_values=FLAGS)
 _PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+_MOST_REGIONS = 8
 _PICTURE_RINGS = 2  # The lowest frequencies belong to the picture.
 
 
 def main(arguments: Sequence[str]) -> int:
     if len(arguments) != 1 or os.path.isdir(arguments[0]):
         raise console.UsageError("expected one image file")
-    path, plot = Path(arguments[0]), _plot_path(arguments[0])
-    for number, page, original in _pages(path):
+    path, plot = batch.source_of(arguments[0]), _plot_path(arguments[0])
+    for page in _pages(path):
         try:
-            analysis = analyze(page, original)
+            analysis = analyze(page.pixels, _original(page), page.dpi)
+        except ImageError:
+            raise
         except ValueError as error:
             raise ImageError(path, str(error)) from error
-        title = f"{files.printable(str(path))}, page {number}"
+        title = f"{files.printable(str(path))}, page {page.number}"
+        title += f", image {page.image_number}" * (page.image_number > 1)
         if FLAGS.json:
-            print(json.dumps({"file": str(path), "page": number, **analysis.to_json()}))
+            place = {"file": str(path), "page": page.number, "image": page.image_number}
+            print(json.dumps({**place, **analysis.to_json()}))
         else:
             print(title, *(f"  {line}" for line in _lines(analysis)), sep="\n")
         if plot:
@@ -74,27 +79,26 @@ def _plot_path(source: str) -> Path | None:
     return plot
 
 
-def _pages(path: Path) -> Iterator[tuple[int, np.ndarray, np.ndarray | None]]:
-    """The number of each chosen page, one channel of it, and the same of its original."""
-    number = 0
-    for number, page in enumerate(images.read_pages(path, colour=True), 1):
-        if FLAGS.page in (None, number):
-            pixels, channel = page.pixels, None
-            if pixels.ndim == 3:
-                channel = int(pixels[:, ::7, ::7].std((1, 2)).argmax())
-                pixels = pixels[channel]
-            yield number, pixels, None if FLAGS.original is None else _original(number, channel)
-        if FLAGS.page == number:
-            return
-    if FLAGS.page:
-        raise ImageError(path, f"there is no page {FLAGS.page}; the last is {number}")
+def _pages(path: Source) -> Iterator[Page]:
+    last, is_found = 0, False
+    for page in images.read_pages(path, colour=True, on_skip=console.warn):
+        if (last := page.number) > (FLAGS.page or last):
+            break
+        if FLAGS.page in (None, last):
+            is_found = True
+            yield page
+    if FLAGS.page and not is_found:
+        cause = f"the last is {last}" if last < FLAGS.page else "it holds no image"
+        raise ImageError(path, f"there is no page {FLAGS.page} to analyse; {cause}")
 
 
-def _original(number: int, channel: int | None) -> np.ndarray:
-    pages = images.read_pages(FLAGS.original, colour=channel is not None)
-    if (page := next(itertools.islice(pages, number - 1, None), None)) is None:
-        raise ImageError(FLAGS.original, f"there is no page {number}; pick one with --page")
-    return page.pixels if page.pixels.ndim == 2 else page.pixels[channel]
+def _original(page: Page) -> np.ndarray | None:
+    if FLAGS.original is None:
+        return None
+    for other in images.read_pages(FLAGS.original, colour=page.pixels.ndim == 3):
+        if (other.number, other.image_number) == (page.number, page.image_number):
+            return other.pixels
+    raise ImageError(FLAGS.original, f"there is no page {page.number}; pick one with --page")
 
 
 def _lines(analysis: Analysis) -> list[str]:
@@ -104,10 +108,17 @@ def _lines(analysis: Analysis) -> list[str]:
 
 def _summary(analysis: Analysis) -> list[str]:
     answer = analysis.identification
-    verdict = [answer.verdict, answer.method, answer.family and f"family {answer.family}"]
-    verdict += [answer.orientation, (answer.scale or 1) > 1 and f"enlarged {answer.scale}x"]  # type: ignore[list-item]
-    verdict += [f"confidence {answer.confidence:.1%}" if answer.confidence else None]
-    lines = [f"verdict: {', '.join(filter(None, verdict))}"]
+    lines = [f"verdict: {_verdict(answer)}"]
+    if len(answer.regions) > 1:
+        for number, region in enumerate(answer.regions[:_MOST_REGIONS], 1):
+            lines.append(f"region {number}, at {region.box}: {_verdict(region)}")
+        more = len(answer.regions) - _MOST_REGIONS
+        lines += [f"and {more} smaller regions, which `identify` lists"] * (more > 0)
+        lines.append("what follows is of region 1")
+    elif answer.regions:
+        lines.append(f"region: {answer.regions[0].box}, as left, top, right and bottom")
+    if answer.medium == "print":
+        lines += [f"screen: {findings.describe_screen(screen)}" for screen in answer.screens]
     if curves := analysis.statistics:
         peak = _PICTURE_RINGS + int(np.argmax(curves.rapsd[_PICTURE_RINGS:]))
         anisotropy = 10 * np.log10(max(float(np.mean(curves.anisotropy)), 1e-6))
@@ -128,6 +139,19 @@ def _summary(analysis: Analysis) -> list[str]:
     if analysis.kernel:
         lines += _kernel_lines(analysis.kernel)
     return lines
+
+
+def _verdict(answer: Identification) -> str:
+    parts = [
+        answer.verdict,
+        answer.reason,
+        answer.method,
+        answer.family and f"family {answer.family}",
+    ]
+    parts += [answer.medium, answer.orientation]
+    parts += [f"enlarged {answer.scale:.3g}x" if (answer.scale or 1) > 1 else None]
+    parts += [f"confidence {answer.confidence:.1%}" if answer.confidence else None]
+    return ", ".join(filter(None, parts))
 
 
 def _screen_line(screen: ScreenEstimate) -> str:

@@ -1,7 +1,8 @@
 """Usage: halftone-jax identify PATH... [FLAGS]
 
-Names the method that made each page of each file, and of every image under each folder. The
-verdict is known, unknown (a halftone by another method), not_halftone or undecided.
+Finds the halftones on each page of each file, and of every file under each folder, and names the
+method of each. The verdict is known, unknown (a print, or another method), not_halftone or
+undecided. A box is left, top, right and bottom, in pixels.
 
 Examples:
   halftone-jax identify scan.tif
@@ -10,15 +11,16 @@ Examples:
 
 import json
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from absl import flags
 from tqdm import tqdm
 
-from halftone_jax.cli import batch, console
+from halftone_jax.cli import batch, console, findings
 from halftone_jax.core.files import printable
-from halftone_jax.forensics.identify.answers import Candidate, Identification
-from halftone_jax.forensics.identify.verdicts import identify_channels, load_model
-from halftone_jax.images import Source
+from halftone_jax.forensics.identify.answers import Identification, Region
+from halftone_jax.forensics.identify.pages import identify_page, load_model
+from halftone_jax.images import Page, Source
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_bool("json", False, "Print one JSON object for each page.", FLAGS)
@@ -28,8 +30,14 @@ flags.DEFINE_string(
 flags.DEFINE_string(
     "code", None, "FILE.py:NAME of the feature or network that --model needs. It is run.", FLAGS
 )
-_HEADER = ("file", "page", "verdict", "family", "orientation", "scale", "likeliest methods")
-_WIDTHS = (4, len("not_halftone"), len("error_diffusion"), len("flip_left_right"), 5, 0)
+_HEADER = ("file", "page", "verdict", "family", "orientation", "scale", "box", "likeliest methods")
+_WIDTHS = (4, len("not_halftone"), len("error_diffusion"), len("flip_left_right"), 5, 19, 0)
+
+
+class _Finding(NamedTuple):
+    page: int
+    image: int
+    answer: Identification
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -40,30 +48,30 @@ def main(arguments: Sequence[str]) -> int:
     widths = (max(len("file"), *(len(printable(str(path))) for path in paths)), *_WIDTHS)
     header = [] if FLAGS.json else [_HEADER]
 
-    def show(path: Source, answers: Iterator[Identification]) -> None:
-        for page, answer in enumerate(answers, 1):
+    def identify(_: Source, page: Page) -> _Finding:
+        return _Finding(page.number, page.image_number, identify_page(page.pixels, page.dpi, model))
+
+    def show(path: Source, results: Iterator[_Finding]) -> None:
+        for page, image, answer in results:
             if FLAGS.json:
-                tqdm.write(json.dumps({"file": str(path), "page": page, **answer.to_json()}))
+                place = {"file": str(path), "page": page, "image": image}
+                tqdm.write(json.dumps({**place, **answer.to_json()}))
                 continue
-            for row in (*header, (printable(str(path)), str(page), *_cells(answer))):
+            place_cells = printable(str(path)), str(page) + f".{image}" * (image > 1)
+            rows = [(*place_cells, *_cells(region)) for region in answer.regions or [answer]]
+            for row in (*header, *rows):
                 tqdm.write("  ".join(map(str.ljust, row, widths)).rstrip())
             header.clear()
 
-    return batch.for_each_file(
-        paths, lambda _, page: identify_channels(page.pixels, model), show, colour=True
-    )
+    return batch.for_each_file(paths, identify, show, colour=True)
 
 
 def _cells(answer: Identification) -> tuple[str, ...]:
-    likeliest = [] if answer.verdict == "not_halftone" else list(answer.alternatives)
-    if answer.method:
-        likeliest = [Candidate(answer.method, answer.confidence), *likeliest][:3]
-    else:  # Beside "unknown", a row of names at 0.0% would read as a guess.
-        likeliest = [other for other in likeliest if other.confidence >= 0.0005]
     return (
         answer.verdict,
         answer.family or "-",
         answer.orientation or "-",
-        str(answer.scale or "-"),
-        ", ".join(f"{printable(method)} {confidence:.1%}" for method, confidence in likeliest),
+        f"{answer.scale:.3g}" if answer.scale else "-",
+        ",".join(map(str, answer.box)) if isinstance(answer, Region) else "-",
+        printable("; ".join(findings.details(answer))),
     )

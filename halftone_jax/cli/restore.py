@@ -1,17 +1,18 @@
 """Usage: halftone-jax restore IN OUT [FLAGS]
 
-Turns every page of a file, or of every image under a folder, from dots back into gray. Size, dpi
-and pages are kept. A page that is no halftone is copied as it is, with a message.
+Turns the halftones on every page of a file, or of every file under a folder, back into continuous
+tone. All else stays as it is, and a page without a halftone is copied, with a message.
 
 Examples:
   halftone-jax restore dots.png gray.png
+  halftone-jax restore scan.pdf restored.pdf
+  halftone-jax restore scan.tif photos/ --pictures
   halftone-jax restore fax/ gray/ --format=tif
   halftone-jax restore dots.pbm gray.png --method=floyd_steinberg_serpentine --linear
 """
 
 from collections.abc import Sequence
 
-import numpy as np
 from absl import flags
 
 from halftone_jax.cli import console, conversion
@@ -24,9 +25,10 @@ FLAGS = flags.FlagValues()
 flags.DEFINE_string(
     "method",
     None,
-    "A name from `halftone-jax methods`, or blind. By default each page is identified.",
+    "A name from `halftone-jax methods`, or blind. By default each region is identified.",
     FLAGS,
 )
+flags.DEFINE_bool("pictures", False, "Write each region as a file, in place of the pages.", FLAGS)
 flags.DEFINE_bool("linear", False, "The dots were mixed in linear light; write sRGB.", FLAGS)
 flags.DEFINE_bool("fast", False, "Use smaller experts: faster, and a little less sharp.", FLAGS)
 flags.DEFINE_string("model", None, "The folder of a restorer run, for its experts.", FLAGS)
@@ -43,17 +45,15 @@ def main(arguments: Sequence[str]) -> int:
     else:
         experts = restoration.shipped(FLAGS.fast)
 
-    def restore(_: Source, page: Page) -> Page | conversion.LeftAlone:
-        channels, reasons = list(page.pixels.reshape(-1, *page.pixels.shape[-2:])), []
-        for index, dots in enumerate(channels):
-            try:
-                channels[index] = restoration.restore_page(
-                    dots, method, linear=FLAGS.linear, experts=experts
-                )
-            except restoration.NotRestorable as reason:
-                reasons.append(reason)
-        if len(reasons) == len(channels):  # One flat channel, as in red dots on black, is no news.
-            return conversion.LeftAlone(str(reasons[0]))
-        return Page(channels[0] if page.pixels.ndim == 2 else np.stack(channels), page.dpi)
+    def restore(_: Source, page: Page) -> conversion.Retouched | conversion.LeftAlone:
+        try:
+            restored = restoration.restore_page(
+                page.pixels, method, dpi=page.dpi, linear=FLAGS.linear, experts=experts
+            )
+        except restoration.NotRestorable as reason:
+            return conversion.LeftAlone(str(reason))
+        return conversion.Retouched(*restored)
 
-    return conversion.convert(arguments, FLAGS, restore, colour=True)
+    return conversion.convert(
+        arguments, FLAGS, restore, colour=True, retouches=True, pictures=FLAGS.pictures
+    )

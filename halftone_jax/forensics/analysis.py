@@ -9,10 +9,13 @@ import numpy as np
 
 from halftone_jax.features import patches
 from halftone_jax.features.busy_tiles import busy_tiles
+from halftone_jax.features.channels import channels_of, strongest_channel_index
 from halftone_jax.features.quality import Quality, quality
 from halftone_jax.features.sha import SHA, ring_frequencies, sha
 from halftone_jax.forensics.identify.answers import Identification
-from halftone_jax.forensics.identify.verdicts import identify
+from halftone_jax.forensics.identify.pages import identify_page
+from halftone_jax.forensics.identify.prints import Dpi
+from halftone_jax.forensics.identify.verdicts import identify_dots
 from halftone_jax.forensics.recipe.kernels import KernelEstimate, estimate_kernel
 from halftone_jax.forensics.recipe.sampling import MIN_SIDE
 from halftone_jax.forensics.recipe.screens import ScreenEstimate, screen_of
@@ -28,7 +31,7 @@ class Analysis:
     Attributes:
         identification: The verdict.
         kernel: Of an error diffusion.
-        screen: Of an ordered dither.
+        screen: Of a digital ordered dither, as it lies in the region's box.
         statistics: Over the busiest patches of side `PATCH`, at the halftone's own pixels.
         quality: Of the page against its original.
     """
@@ -54,36 +57,44 @@ class Analysis:
         }
 
 
-def analyze(page: np.ndarray, original: np.ndarray | None = None) -> Analysis:
-    """Analyses a page [height, width].
+def analyze(page: np.ndarray, original: np.ndarray | None = None, dpi: Dpi = None) -> Analysis:
+    """Analyses a page, and in depth its largest region.
 
     Args:
-        page: In any image dtype.
-        original: The gray picture, of the page's size or, if that is enlarged, the halftone's own.
+        page: [height, width] or [3, height, width], in any image dtype. Of colour, the channel
+            with the most contrast is measured.
+        original: The picture, of the page's size or, if that is enlarged, the halftone's own.
+        dpi: Across and down.
     """
-    answer = identify(page)
-    grid = answer.grid if answer.verdict != "not_halftone" else None
-    own = grid.sample(page) if grid else page
-    analysis = Analysis(answer)
+    answer = identify_page(page, dpi)
+    channel = strongest_channel_index(page)
+    analysis, gray = Analysis(answer), channels_of(page)[channel]
     if original is not None:
-        compared = own if own.shape == original.shape else page
+        original = original if original.ndim == 2 else original[channel]
+        compared = (
+            answer.grid.sample(gray) if answer.grid and gray.shape != original.shape else gray
+        )
         if compared.shape != original.shape:
-            sizes = (f"{width}x{height}" for height, width in (original.shape, page.shape))
+            sizes = (f"{width}x{height}" for height, width in (original.shape, gray.shape))
             raise ValueError("the original is {}, but the halftone {}".format(*sizes))
         analysis = Analysis(answer, quality=quality(compared, original))
-    if grid is None or min(own.shape) < MIN_SIDE:
+    if not answer.grid or not answer.regions:
+        return analysis
+    crop = answer.regions[0].area.cut_from(gray)
+    dots = answer if page.ndim == 2 else identify_dots(crop)
+    if not (grid := dots.grid) or min((own := grid.sample(crop)).shape) < MIN_SIDE:
         return analysis
 
-    gray = grid.indices(busy_tiles(own).pixels) / np.float32(len(grid.grays) - 1)
-    statistics = sha(patches.tiles(gray, PATCH).reshape(-1, PATCH, PATCH), average=True)
+    tiles = grid.indices(busy_tiles(own).pixels) / np.float32(len(grid.grays) - 1)
+    statistics = sha(patches.tiles(tiles, PATCH).reshape(-1, PATCH, PATCH), average=True)
     analysis = dataclasses.replace(analysis, statistics=statistics)
-    if answer.family in (None, "error_diffusion"):
-        kernel = estimate_kernel(page)
+    if answer.family == "error_diffusion":
+        kernel = estimate_kernel(crop)
         if kernel.confidence > _LEAST_CONFIDENCE:
             return dataclasses.replace(analysis, kernel=kernel)
-    if answer.family in (None, "ordered", "multitone"):
+    if answer.family in ("ordered", "multitone"):
         with contextlib.suppress(ValueError):  # It shows no period.
-            return dataclasses.replace(analysis, screen=screen_of(own, grid, answer.thresholds))
+            return dataclasses.replace(analysis, screen=screen_of(own, grid, dots.thresholds))
     return analysis
 
 

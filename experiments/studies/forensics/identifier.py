@@ -17,7 +17,7 @@ from experiments.settings import flag
 from experiments.studies.forensics import identifier_examples, screen_names, trials
 from experiments.studies.forensics.pattern_fitting import fit_patterns
 from halftone_jax.features.busy_tiles import busy_tiles
-from halftone_jax.forensics.identify import class_signatures, identifier, verdicts
+from halftone_jax.forensics.identify import class_signatures, identifier
 from halftone_jax.methods import catalog
 from halftone_jax.models import networks
 
@@ -62,7 +62,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         identifier.save(folder.model, model)
 
     cases = trials.catalog_cases(random, test[:64], settings.class_names)
-    [outcome] = trials.judge(cases, [verdicts.as_model(model)])
+    [outcome] = trials.judge(cases, [model])
     accuracy = outcome.accuracy()
     return Report(
         results={"accuracy": accuracy.value, "curve": curve, "photos": reader.summary()},

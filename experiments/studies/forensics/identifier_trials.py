@@ -17,7 +17,7 @@ from experiments.studies.forensics import other_programs, trials
 from experiments.studies.forensics.held_out import held_out_cases
 from experiments.studies.forensics.trials import Case, Outcome
 from halftone_jax.data import augmentation
-from halftone_jax.forensics.identify import identifier, verdicts
+from halftone_jax.forensics.identify import identifier
 
 TRIALS = {
     "classes": "the 24 classes",
@@ -44,9 +44,7 @@ class Settings(PhotoSettings):
 
 def run(settings: Settings, folder: RunFolder) -> Report:
     models = [
-        verdicts.as_model(identifier.shipped())
-        if name == "shipped"
-        else verdicts.load_model(Path(name).expanduser())
+        identifier.shipped() if name == "shipped" else hj.load_model(Path(name).expanduser())
         for name in settings.models
     ]
     labelled = list(other_programs.labelled_cases(settings.labels)) if settings.labels else []

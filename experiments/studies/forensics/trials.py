@@ -14,7 +14,7 @@ from experiments import metrics
 from experiments.studies.forensics import screen_names
 from halftone_jax.data import augmentation, diffusions, drawings, random_methods, sources
 from halftone_jax.forensics.identify.answers import Identification
-from halftone_jax.forensics.identify.verdicts import Model, identify_channels
+from halftone_jax.forensics.identify.pages import Model, identify_page
 from halftone_jax.methods.catalog import KERNELS
 from halftone_jax.methods.diffusion.tap_grid import weights_of
 
@@ -84,7 +84,7 @@ def judge(cases: Iterable[Case], models: Sequence[Model]) -> list[Outcome]:
     outcomes = [Outcome() for _ in models]
     for case in cases:
         for model, outcome in zip(models, outcomes, strict=True):
-            outcome.answers.append(identify_channels(case.pixels, model))
+            outcome.answers.append(identify_page(case.pixels, model=model))
             outcome.cases.append(case._replace(pixels=np.zeros(0)))
     return outcomes
 

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from halftone_jax.forensics.identify.grid import Grid
+from halftone_jax.forensics.identify.prints import PrintScreen
+from halftone_jax.forensics.regions import Area
 
 Verdict = Literal["known", "unknown", "not_halftone", "undecided"]
 
@@ -19,19 +21,23 @@ class Candidate(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Identification:
-    """What made a halftone.
+    """What made a halftone. The answer for a page is that of its largest region.
 
     Attributes:
         verdict: `known`; `unknown`, a halftone by a method outside the catalog; `not_halftone`;
-            or `undecided`, when there is too little evidence or the dots have been resampled.
+            or `undecided`, when the dots do not show which.
         confidence: The probability that the verdict, and with it the method, is right. 0 if
             `undecided`.
         method: Its name, if `known`.
         family: If `known` or `unknown`.
         alternatives: The three likeliest other methods.
+        medium: `digital`, `resampled` or `print`. None if there is no halftone.
+        screens: Of a periodic screen, one for each ink, strongest first.
+        reason: Why it is `undecided`.
+        regions: The halftoned areas of a page, largest first.
         orientations: Those that explain the file about equally well, likeliest first.
         grid: The halftone's grays and enlargement. None if the picture has continuous tone.
-        thresholds: For a known screen, its tile as it lies in `grid.dots(pixels)`.
+        thresholds: For a known screen, its tile as it lies in `grid.dots` of the region's box.
     """
 
     verdict: Verdict
@@ -39,6 +45,10 @@ class Identification:
     method: str | None = None
     family: str | None = None
     alternatives: tuple[Candidate, ...] = ()
+    medium: str | None = None
+    screens: tuple[PrintScreen, ...] = ()
+    reason: str | None = None
+    regions: tuple["Region", ...] = dataclasses.field(default=(), repr=False)
     orientations: tuple[str, ...] = dataclasses.field(default=(), repr=False)
     grid: Grid | None = dataclasses.field(default=None, repr=False)
     thresholds: np.ndarray | None = dataclasses.field(default=None, repr=False)
@@ -49,12 +59,17 @@ class Identification:
         return self.orientations[0] if len(self.orientations) == 1 else None
 
     @property
-    def scale(self) -> int | None:
-        """The whole number by which a `known` or `unknown` halftone was enlarged."""
-        return self.grid.scale if self.grid and self.family else None
+    def scale(self) -> float | None:
+        """The factor by which a `known` or `unknown` halftone was enlarged."""
+        if self.grid is None:  # A palette's dots are the file's pixels.
+            return 1 if self.medium == "digital" else None
+        return self.grid.scale if self.family else None
 
     def to_json(self) -> dict[str, object]:
         """The fields that `identify --json` prints."""
+        return {**self._fields(), "regions": [region.to_json() for region in self.regions]}
+
+    def _fields(self) -> dict[str, object]:
         return {
             "verdict": self.verdict,
             "method": self.method,
@@ -65,5 +80,40 @@ class Identification:
                 for method, confidence in self.alternatives
             ],
             "orientation": self.orientation,
-            "scale": self.scale,
+            "scale": self.scale and round(self.scale, 4),
+            "medium": self.medium,
+            "screens": [screen.to_json() for screen in self.screens],
+            "reason": self.reason,
         }
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Region(Identification):
+    """One halftone on a page of this height and width, with the answer for it."""
+
+    area: Area
+    page_shape: tuple[int, ...] = dataclasses.field(repr=False)
+
+    @classmethod
+    def of(cls, answer: Identification, area: Area, shape: tuple[int, ...]) -> "Region":
+        return cls(**vars(answer), area=area, page_shape=shape[-2:])
+
+    @property
+    def box(self) -> tuple[int, int, int, int]:
+        """Left, top, right and bottom, in the page's pixels, as Pillow's `crop` takes them."""
+        return self.area.box
+
+    @property
+    def mask(self) -> np.ndarray:
+        """Bool, of the page's height and width: which pixels belong to the region."""
+        mask = np.zeros(self.page_shape, bool)
+        mask[self.area.window] = self.area.mask
+        return mask
+
+    def answer(self) -> Identification:
+        """The same without its place."""
+        fields = dataclasses.fields(Identification)
+        return Identification(**{field.name: getattr(self, field.name) for field in fields})
+
+    def to_json(self) -> dict[str, object]:
+        return {"box": list(self.box), **self._fields()}

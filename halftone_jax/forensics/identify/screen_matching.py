@@ -24,6 +24,7 @@ _LEAST_PEAK = 1.8  # Over the best of the other orientations.
 # A misfit may be this many times the noise, plus this share of the fold's variance; but never
 # more than the last share of it.
 _NOISE_ALLOWANCE, _SHAPE_ALLOWANCE, _MOST_MISFIT = 3.0, 0.002, 0.2
+_LEAST_SHARE = 0.03  # Of the dots' variance, that a fold must hold.
 _INVERTED_ODDS = 0.05
 _TEMPERATURE = 1.5  # Neighbouring cells' noise is not independent.
 
@@ -61,7 +62,10 @@ class ScreenSet:
         short = [
             fold_tiles(detail, dots.corners, p) for p in self._periods if p <= _LONGEST_ORDERED
         ]
-        return self._compare_order(max(short, key=Fold.strength)) if short else []
+        best = max(short, key=Fold.strength, default=None)
+        # A screen of another period leaves a faint trace, which may be in a small one's order.
+        is_clear = best and best.strength() > _LEAST_SHARE * np.vdot(detail, detail) / detail.size
+        return self._compare_order(best) if best and is_clear else []
 
     @functools.cached_property
     def _periods(self) -> dict[int, "_Group"]:

@@ -1,23 +1,17 @@
-"""`identify`: from a file's pixels to a verdict."""
+"""From the digital dots of one region to a verdict."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from halftone_jax.core import files, storage
-from halftone_jax.core.pixels import as_pixels
 from halftone_jax.features.busy_tiles import Tiles, busy_tiles
+from halftone_jax.features.local_patterns import pattern_features
 from halftone_jax.features.orientations import ORIENTATIONS
 from halftone_jax.forensics.identify import class_signatures, identifier
 from halftone_jax.forensics.identify.answers import Candidate, Identification
-from halftone_jax.forensics.identify.grid import MIN_SIDE, Grid, grid_of, light_and_dark
+from halftone_jax.forensics.identify.grid import MIN_SIDE, Grid, find_grid, light_and_dark
 from halftone_jax.forensics.identify.identifier import Identifier
-
-Model = Callable[[np.ndarray], Identification]
-"""Identifies one page [height, width]."""
+from halftone_jax.models import pattern_network
 
 _LEAST_CONFIDENCE = 0.4
 _UPRIGHT_ODDS = 5.0  # Over each other orientation.
@@ -33,71 +27,40 @@ _UNKNOWN_FAMILIES = {
 }
 
 
-def identify(halftone: ArrayLike, model: Model | None = None) -> Any:
-    """Names the method that made a halftone. It needs concrete values, so not under `jit`.
-
-    The halftone may be turned, flipped, inverted, recoloured, enlarged by a whole number, saved
-    as JPEG, or set among margins and text.
-
-    Args:
-        halftone: [..., height, width], in any image dtype.
-        model: From `load_model`; by default the shipped one.
-
-    Returns:
-        An `Identification`, or nested lists of them for a batch.
-    """
-    return _each_page(as_pixels(halftone), model or as_model(identifier.shipped()))
-
-
-def identify_channels(channels: np.ndarray, model: Model | None = None) -> Identification:
-    """One answer for a gray page or the channels [3, height, width] of a colour one."""
-    answers = [identify(page, model) for page in channels.reshape(-1, *channels.shape[-2:])]
-    # A channel may be flat, as in red dots on black, or too faint to tell.
-    halftones = [answer for answer in answers if answer.verdict != "not_halftone"]
-    if any(answer.family for answer in halftones) or 2 * len(halftones) > len(answers):
-        answers = halftones
-    return max(answers, key=lambda answer: answer.confidence)
-
-
-def load_model(path: files.PathLike, code: str | None = None) -> Model:
-    """The model of an identifier, SRKDA or CNN run: the run's folder, or its model.npz.
-
-    Args:
-        path: The folder or the file.
-        code: "FILE.py:NAME" of your own feature or network, if the model needs one. It is run.
-    """
-    file = storage.model_path(path)
-    if storage.kind_of(file) == identifier.KIND:
-        return as_model(identifier.load(file))
-    from halftone_jax.forensics.identify import paper_models  # Imports Flax.
-
-    return paper_models.load(file, code)
-
-
-def as_model(trained: Identifier) -> Model:
-    """Wraps an `Identifier` for `identify`."""
-    return lambda page: _identify_page(page, trained)
-
-
-def _each_page(pages: np.ndarray, model: Model) -> Any:
-    return model(pages) if pages.ndim == 2 else [_each_page(page, model) for page in pages]
-
-
-def _identify_page(page: np.ndarray, model: Identifier) -> Identification:
+def identify_dots(page: np.ndarray, model: Identifier | None = None) -> Identification:
+    """One answer for [height, width], taken as a single digital halftone among any margins."""
+    model = model or identifier.shipped()
     if min(page.shape) < MIN_SIDE:
         return Identification("undecided")
     tiles = busy_tiles(page)
     if tiles.pixels.min() == tiles.pixels.max():
         return Identification("not_halftone", 1.0)
-    grid = grid_of(tiles)
+    grid = find_grid(page, tiles)
     if grid is None:
         return _continuous_tone(tiles, model)
     if grid.scale > 1:
-        if min(grid.sample(page).shape) < MIN_SIDE:  # A few large blocks.
+        if min((own := grid.sample(page)).shape) < MIN_SIDE:  # A few large blocks.
             grid = Grid(grid.grays)
         else:
-            tiles = busy_tiles(grid.sample(page))
+            tiles = busy_tiles(own)
     return _weigh(Tiles(grid.indices(tiles.pixels), tiles.corners), grid, model)
+
+
+def odds_by_tile(tiles: np.ndarray, model: Identifier) -> np.ndarray:
+    """Log odds [n, class] in any orientation, for tiles [n, height, width] of gray indices."""
+    return log_odds(np.stack([pattern_features(tile[None] & 1) for tile in tiles]), model)
+
+
+def log_odds(features: np.ndarray, model: Identifier) -> np.ndarray:
+    return np.logaddexp.reduce(pattern_network.logits(model.network, features), 1)
+
+
+def class_of(answer: Identification, model: Identifier) -> int:
+    """The index of the network's class for an answer that has a family."""
+    if answer.method in model.methods:
+        return model.classes.index(answer.method)
+    others = {family: name for name, family in _UNKNOWN_FAMILIES.items()}
+    return model.classes.index(others.get(answer.family or "", identifier.SCREEN))
 
 
 def _continuous_tone(tiles: Tiles, model: Identifier) -> Identification:

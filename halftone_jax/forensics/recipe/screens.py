@@ -10,8 +10,9 @@ import dataclasses
 import numpy as np
 from jax.typing import ArrayLike
 
+from halftone_jax.core.pixels import as_pixels
 from halftone_jax.forensics.identify.grid import Grid
-from halftone_jax.forensics.identify.verdicts import identify
+from halftone_jax.forensics.identify.verdicts import identify_dots
 from halftone_jax.forensics.recipe.sampling import busiest_corners, page_and_grid
 from halftone_jax.methods.ordered import Screen
 
@@ -57,7 +58,7 @@ def estimate_screen(halftone: ArrayLike) -> ScreenEstimate:
     Raises:
         ValueError: If the image is tiny, has no dots, or shows no period.
     """
-    return screen_of(*page_and_grid(halftone), identify(halftone).thresholds)
+    return screen_of(*page_and_grid(halftone), identify_dots(as_pixels(halftone)).thresholds)
 
 
 def screen_of(page: np.ndarray, grid: Grid, thresholds: np.ndarray | None) -> ScreenEstimate:

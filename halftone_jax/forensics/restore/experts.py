@@ -106,7 +106,7 @@ def _restore_tile(tables: _Tables, dtype: np.dtype, tile: Tile) -> np.ndarray:
     has_dots = _any_within(tile.padded(edges), tile.halo)[:height, :width]
     if (strays := tables.is_stray.take(to_bytes(tile.inner))).any():
         has_dots &= ~_crowded(strays)
-    gray = _as_dtype(tables.gray(shares[:height, :width]), dtype)
+    gray = as_dtype(tables.gray(shares[:height, :width]), dtype)
     return gray if has_dots.all() else np.where(has_dots, gray, tile.inner)
 
 
@@ -125,7 +125,7 @@ def _any_within(edges: np.ndarray, halo: int) -> np.ndarray:
     return near
 
 
-def _as_dtype(gray: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def as_dtype(gray: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if (white := white_of(dtype)) == 1:
         return gray
     return np.rint(np.multiply(gray.clip(0, 1), white, dtype=np.result_type(dtype, np.float32)))

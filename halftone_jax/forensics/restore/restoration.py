@@ -1,116 +1,132 @@
-"""`restore`: identifies a halftone, and has the expert for its method turn it back into gray."""
+"""`restore`: turns each halftoned region of a page back into continuous tone, and nothing else."""
 
-import dataclasses
 import functools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from halftone_jax.core.jax_pixels import as_image
-from halftone_jax.features.busy_tiles import busy_tiles
-from halftone_jax.forensics.identify.grid import MIN_SIDE, Grid, find_grid
-from halftone_jax.forensics.identify.screen_matching import ScreenSet
-from halftone_jax.forensics.identify.verdicts import identify
-from halftone_jax.forensics.recipe.kernels import nearest_kernel
-from halftone_jax.forensics.restore.experts import Plan, run_plan
+from halftone_jax.core.pixels import to_bytes, with_ones_as_white
+from halftone_jax.features.channels import channels_of
+from halftone_jax.forensics.identify.answers import Identification, Region
+from halftone_jax.forensics.identify.grid import MIN_SIDE
+from halftone_jax.forensics.identify.media import identify_area
+from halftone_jax.forensics.identify.pages import as_pages, identify_page, layout_of
+from halftone_jax.forensics.identify.prints import Dpi, PrintScreen
+from halftone_jax.forensics.regions import Area
+from halftone_jax.forensics.restore.descreening import descreen
+from halftone_jax.forensics.restore.experts import as_dtype, run_plan
+from halftone_jax.forensics.restore.plans import (
+    Experts,
+    NotRestorable,
+    plan_for_answer,
+    plan_for_method,
+)
+from halftone_jax.forensics.restore.undithering import undither
 from halftone_jax.forensics.weights import path_of
 from halftone_jax.methods.catalog import METHODS, Spec, lookup
-from halftone_jax.methods.diffusion.kernel import Kernel
-from halftone_jax.methods.ordered import RimmedScreen, Screen
 from halftone_jax.models import restorer
-from halftone_jax.models.frozen import Frozen
 from halftone_jax.models.restorer import BLIND
 
-Experts = Mapping[str, Frozen]
 
-_SAME_KERNEL = 0.07  # A kernel whose weights are this close to a named one's gets its expert.
+class Restored(NamedTuple):
+    """A page, and the areas in which it differs from the halftone."""
 
-
-class NotRestorable(ValueError):
-    """A page that has no dots to undo. Says why."""
-
-
-@dataclasses.dataclass(frozen=True)
-class _Knowledge:
-    """What is known of a page. `method` is a name in the catalog, if any fits."""
-
-    grid: Grid
-    method: str | None = None
-    orientation: str = "upright"
-    thresholds: np.ndarray | None = None
+    pixels: np.ndarray
+    areas: list[Area]
 
 
 def restore(
     halftone: ArrayLike,
     method: str | Spec | None = None,
     *,
+    channel_axis: int | None = None,
     linear: bool = False,
     fast: bool = False,
     experts: Experts | None = None,
 ) -> jax.Array:
-    """Estimates the gray image behind a halftone. It needs concrete values, so not under `jit`.
+    """Estimates the picture behind each halftone on a page. Not for use under `jit`.
 
-    An image that is no halftone comes back unchanged, with a warning.
+    All else stays exactly as it is. A page without a halftone comes back so, with a warning.
 
     Args:
-        halftone: [..., height, width], in any image dtype. It may be enlarged by a whole number,
-            saved as JPEG, or printed in any two grays.
-        method: By default each image is identified, with its orientation. A name or a spec skips
-            that, and takes the halftone as upright; a screen is still looked for at every phase.
+        halftone: [..., height, width], in any image dtype. See `identify` for what it may be.
+        method: By default each region is identified, with its orientation. A name or a spec skips
+            that, and takes the dots as upright; a screen is still looked for at every phase.
             "blind" uses no knowledge of the method.
-        linear: Whether the dots were mixed in linear light. The result is then encoded as sRGB.
-        fast: Takes the smaller of the two shipped sets of experts.
+        channel_axis: For colour, the axis that holds red, green and blue: mostly -1.
+        linear: Whether digital dots were mixed in linear light. The result is then encoded as sRGB.
+        fast: Takes the smaller of the two shipped sets of experts for digital dots.
         experts: From `models.restorer.load`, in place of the shipped ones.
 
     Returns:
-        The gray image, with the halftone's shape, dtype and range. Bool becomes float32.
+        The picture, with the halftone's shape, dtype and range. Bool becomes float32.
     """
-    pages, spec = np.asarray(as_image(halftone)), check_method(method)
+    pages, spec = as_pages(halftone, channel_axis), check_method(method)
     chosen = shipped(fast) if experts is None else experts
-
-    def one(page: np.ndarray) -> np.ndarray:
+    restored = np.empty(pages.shape, _gray_dtype(pages))
+    for index in np.ndindex(pages.shape[: -2 if channel_axis is None else -3]):
         try:
-            return restore_page(page, spec, linear=linear, experts=chosen)
+            restored[index] = restore_page(pages[index], spec, linear=linear, experts=chosen).pixels
         except NotRestorable as reason:
-            warnings.warn(f"left alone: {reason}", stacklevel=3)
-            return page
-
-    if pages.ndim == 2:
-        return jnp.asarray(one(pages), _gray_dtype(pages))
-    gray = np.empty(pages.shape, _gray_dtype(pages))
-    for index in np.ndindex(pages.shape[:-2]):
-        gray[index] = one(pages[index])
-    return jnp.asarray(gray)
+            warnings.warn(f"left alone: {reason}", stacklevel=2)
+            restored[index] = pages[index]
+    return jnp.asarray(
+        restored if channel_axis is None else np.moveaxis(restored, -3, channel_axis)
+    )
 
 
 def check_method(method: str | Spec | None) -> str | Spec | None:
     """Returns `restore`'s method, or refuses a wrong one."""
-    return (
-        method
-        if method is None or (isinstance(method, str) and method == BLIND)
-        else lookup(method)
-    )
+    is_blind = isinstance(method, str) and method == BLIND
+    return method if method is None or is_blind else lookup(method)
 
 
 def restore_page(
     page: np.ndarray,
     method: str | Spec | None = None,
     *,
+    dpi: Dpi = None,
     linear: bool = False,
     experts: Experts,
-) -> np.ndarray:
-    """`restore` for one checked page [height, width], on the host.
+) -> Restored:
+    """`restore` for one checked page, [height, width] or [3, height, width], on the host.
 
     Raises:
-        NotRestorable: If it is no halftone.
+        NotRestorable: If nothing on it can be restored.
     """
-    known = _identified(page) if method is None else _told(page, method)
-    plan = _plan(page, known, experts)
-    return run_plan(page, plan, _gray_dtype(page), linear=linear)
+    page = with_ones_as_white(page)
+    reason = "it is not a halftone"
+    jobs: dict[Area, Callable[[np.ndarray], np.ndarray]]
+    if method is None:
+        answer = identify_page(page, dpi)
+        reason = answer.reason or reason
+        undo = functools.partial(_undo_region, linear=linear, experts=experts)
+        jobs = {region.area: functools.partial(undo, region) for region in answer.regions}
+    elif page.ndim == 3 and _is_palette_picture(page):
+        name = next((name for name, spec in METHODS.items() if spec == method), None)
+        given = Identification("known", 1, name, getattr(method, "family", "error_diffusion"))
+        jobs = {Area.whole(page.shape): functools.partial(_undithered, answer=given)}
+    else:  # The user's word is evidence enough of a halftone, but not of where it lies.
+        areas = layout_of(to_bytes(page)).areas if min(page.shape[-2:]) >= MIN_SIDE else []
+        undo = functools.partial(_undo_method, method=method, linear=linear, experts=experts)
+        jobs = dict.fromkeys(areas or [Area.whole(page.shape)], undo)
+
+    pixels, done = page.astype(_gray_dtype(page)), []
+    for area, job in jobs.items():
+        try:
+            restored = job(page[..., *area.window])
+            np.copyto(pixels[..., *area.window], restored, "unsafe", area.mask)
+            done.append(area)
+        except NotRestorable as error:
+            reason = str(error)
+    if not done:
+        raise NotRestorable(reason)
+    return Restored(pixels, done)
 
 
 @functools.cache
@@ -123,82 +139,64 @@ def _gray_dtype(page: np.ndarray) -> np.dtype:
     return np.dtype(np.float32) if page.dtype == bool else jax.dtypes.canonicalize_dtype(page.dtype)
 
 
-def _identified(page: np.ndarray) -> _Knowledge:
-    answer = identify(page)
-    if answer.verdict == "not_halftone":
-        raise NotRestorable("it is not a halftone")
-    orientation = next(iter(answer.orientations), "upright")
-    return _Knowledge(answer.grid or _grid(page), answer.method, orientation, answer.thresholds)
+def _is_palette_picture(page: np.ndarray) -> bool:
+    answer = identify_page(page)
+    return answer.medium == "digital" and answer.grid is None
 
 
-def _told(page: np.ndarray, method: str | Spec) -> _Knowledge:
-    grid = _grid(page)
-    if isinstance(method, str) and method == BLIND:
-        return _Knowledge(grid)
-    spec = lookup(method)
-    if spec == METHODS["threshold"]:
-        raise NotRestorable("a plain threshold keeps no grays")
-    if isinstance(spec, Kernel):
-        kernel, distance = nearest_kernel(spec)
-        return _Knowledge(grid, kernel if distance < _SAME_KERNEL else None)
-    name = next((name for name, entry in METHODS.items() if entry == spec), None)
-    screen = spec.screen if isinstance(spec, RimmedScreen) else spec
-    if isinstance(screen, Screen):
-        return _Knowledge(grid, name, thresholds=_placed(screen, page, grid))
-    return _Knowledge(grid, name)
+def _undo_region(region: Region, crop: np.ndarray, *, linear: bool, experts: Experts) -> np.ndarray:
+    if region.grid is None:
+        is_palette = region.medium == "digital"
+        return _undithered(crop, region) if is_palette else _descreened(crop, region.screens)
+
+    def undo(dots: np.ndarray) -> np.ndarray:
+        answer: Identification = region
+        if crop.ndim == 3:  # Each channel has its own grays, and may have its own screen.
+            answer = identify_area(to_bytes(dots) * region.area.mask, region.area)
+        if answer.verdict == "not_halftone" or answer.grid is None:
+            raise NotRestorable("it has no clean dots")
+        if not (plan := plan_for_answer(dots, answer, experts)):
+            return _descreened(dots, answer.screens)
+        return run_plan(dots, plan, _gray_dtype(dots), linear=linear)
+
+    return _by_channel(undo, crop)
 
 
-def _grid(page: np.ndarray) -> Grid:
-    # Repeating a sliver leaves its grays as they are, and makes it large enough to look at.
-    padding = [(0, max(MIN_SIDE - length, 0)) for length in page.shape]
-    is_sliver = min(page.shape) < MIN_SIDE
-    if (grid := find_grid(np.pad(page, padding, "wrap") if is_sliver else page)) is None:
-        raise NotRestorable("it has no clean dots: it is blank, or a photo, or has been resampled")
-    return Grid(grid.grays) if is_sliver else grid
+def _undo_method(
+    crop: np.ndarray, method: str | Spec, *, linear: bool, experts: Experts
+) -> np.ndarray:
+    def undo(dots: np.ndarray) -> np.ndarray:
+        return run_plan(
+            dots, plan_for_method(dots, method, experts), _gray_dtype(dots), linear=linear
+        )
+
+    return _by_channel(undo, crop)
 
 
-def _placed(screen: Screen, page: np.ndarray, grid: Grid) -> np.ndarray:
-    """The screen's tile as it lies in the page; where the dots do not show that, as it is."""
-    if min(grid.sample(page).shape) < MIN_SIDE:
-        return screen.tile
-    tiles = busy_tiles(grid.sample(page))
-    matches = _alone(screen).match(tiles._replace(pixels=grid.indices(tiles.pixels)))
-    return matches[0].thresholds if matches else screen.tile
+def _descreened(crop: np.ndarray, screens: tuple[PrintScreen, ...]) -> np.ndarray:
+    return _like(descreen(to_bytes(crop), screens), crop)
 
 
-@functools.lru_cache(maxsize=32)
-def _alone(screen: Screen) -> ScreenSet:
-    return ScreenSet({"": screen.tile}, {"": 1.0})
+def _undithered(crop: np.ndarray, answer: Identification) -> np.ndarray:
+    rgb = undither(np.broadcast_to(to_bytes(crop), (3, *crop.shape[-2:])), answer)
+    return _like(rgb if crop.ndim == 3 else rgb[1], crop)
 
 
-def _plan(page: np.ndarray, known: _Knowledge, experts: Experts) -> Plan:
-    """Picks the most specific expert that there is."""
-    grays, name = known.grid.grays, known.method or ""
-    plan = functools.partial(Plan, grid=known.grid, span=(grays[0], grays[-1]))
-    if name in experts and (spec := METHODS[name]).family == "multitone":
-        # A dark or a light picture leaves some of the method's grays unused.
-        span = (0, 1) if len(grays) < getattr(spec, "levels", 2) else (grays[0], grays[-1])
-        return plan(experts[name], span=span, thresholds=known.thresholds)
-    if len(grays) == 2 and known.thresholds is not None and restorer.SCREEN in experts:
-        return plan(experts[restorer.SCREEN], thresholds=known.thresholds)
-    if len(grays) == 2 and name in experts:
-        return plan(experts[name], orientation=known.orientation)
-    levels = [count for count, expert in restorer.BLIND_LEVELS.items() if expert in experts]
-    if not levels:
-        raise ValueError(f"the model has no expert for this page, and no {BLIND} one")
-    step = _usual_step(page, known.grid)
-    nearest = min(levels, key=lambda count: abs(np.log((count - 1) * step)))
-    return plan(experts[restorer.BLIND_LEVELS[nearest]])
+def _like(pixels: np.ndarray, crop: np.ndarray) -> np.ndarray:
+    """Bytes on the scale of the crop's dtype."""
+    return (
+        pixels if crop.dtype == np.uint8 else as_dtype(pixels / np.float32(255), _gray_dtype(crop))
+    )
 
 
-def _usual_step(page: np.ndarray, grid: Grid) -> float:
-    """How far unlike neighbours are apart, as a share of the range.
-
-    The number of grays does not tell: dots may jump over a gray that only a rim or a margin has,
-    and an expert for small steps makes noise of those.
-    """
-    grays = np.array(grid.grays)
-    if len(grays) == 2 or min(grid.sample(page).shape) < MIN_SIDE:
-        return 1 / (len(grays) - 1)
-    steps = abs(np.diff(grays[grid.indices(busy_tiles(grid.sample(page)).pixels)]))
-    return float(np.quantile(steps[steps > 0], 0.8) / np.ptp(grays)) if steps.any() else 1.0
+def _by_channel(undo: Callable[[np.ndarray], np.ndarray], crop: np.ndarray) -> np.ndarray:
+    """A flat channel, as in red dots on black, stays as it is."""
+    channels, errors = list(channels_of(crop)), []
+    for index, dots in enumerate(channels):
+        try:
+            channels[index] = undo(dots)
+        except NotRestorable as error:
+            errors.append(error)
+    if len(errors) == len(channels):
+        raise errors[0]
+    return channels[0] if crop.ndim == 2 else np.stack(channels)

@@ -1,0 +1,37 @@
+"""Tells hatching and codes from tints: their ink forms long strokes, and yet shows no picture."""
+
+import numpy as np
+from jaxtyping import Bool
+from PIL import Image
+
+from halftone_jax.features.components import label
+
+_MOST_BLOCKS = 16  # Along each side.
+_FLAT = 0.02  # The deviation of the tone, beyond what random dots would give.
+_STROKE, _WINDOW = 7, 96
+
+
+def tone_variety(dots: np.ndarray, block: int) -> float:
+    """The deviation of the means of blocks, from 0 to 1/2, less what is the same along bars."""
+    block = min(max(block, min(dots.shape) // _MOST_BLOCKS), min(dots.shape) // 2)
+    rows, cols = (length // block * block for length in dots.shape)
+    tones = np.asarray(Image.fromarray(dots[:rows, :cols].astype(np.float32)).reduce(block))
+    residual = tones - tones.mean(0) - tones.mean(1, keepdims=True) + tones.mean()
+    return float(np.sqrt(max(residual.var() - 0.25 / block**2, 0)))
+
+
+def is_flat(dots: Bool[np.ndarray, "h w"], pitch: float) -> bool:
+    """Whether the tone is even. `pitch` is that of any lattice that the dots lie on, or 0."""
+    return tone_variety(dots, max(16, round(5 * pitch))) < _FLAT
+
+
+def has_strokes(dots: Bool[np.ndarray, "h w"], pitch: float) -> bool:
+    """Whether most of the rarer colour, in the middle, is in parts too long to be dots."""
+    side = max(_WINDOW, round(8 * pitch))
+    top, left = (max(length - side, 0) // 2 for length in dots.shape)
+    middle = dots[top : top + side, left : left + side]
+    labels, windows = label(middle if middle.mean() < 0.5 else ~middle)
+    extents = np.array([max(part.stop - part.start for part in window) for window in windows])
+    is_stroke = extents > max(_STROKE, 2 * pitch)
+    areas = np.bincount(labels.ravel())[1:]
+    return bool(areas[is_stroke].sum() > areas.sum() / 2)

@@ -1,0 +1,234 @@
+"""Where on a page is there a halftone? It needs no JAX."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, UInt8
+
+from halftone_jax.features.components import label
+from halftone_jax.forensics.weights import path_of
+from halftone_jax.models import region_network
+from halftone_jax.models.frozen import Frozen
+from halftone_jax.models.region_network import CELL, FINE, MEDIA, MULTIPLE, Marks
+
+Window = tuple[slice, slice]
+
+_BAND_PIXELS = 1 << 18  # Their floats stay in the cache.
+_LEAST_SIDE, _LEAST_PIXELS = 12, 40 * 40
+_LEAST_CONFIDENCE = 0.85
+_SURELY_OTHER = 1.0  # A logit.
+_DOUBTFUL_SQUARES = 24
+_SLACK = 8  # The network places an edge to within this many pixels.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Area:
+    """A part of a page.
+
+    Attributes:
+        box: Left, top, right and bottom, in the page's pixels.
+        mask: Which pixels of the box belong to it.
+        confidence: The network's, that it is a halftone.
+        medium: The network's choice among `MEDIA`.
+    """
+
+    box: tuple[int, int, int, int]
+    mask: Bool[np.ndarray, "h w"] = dataclasses.field(repr=False)
+    confidence: float = 1.0
+    medium: str = MEDIA[0]
+
+    @classmethod
+    def whole(cls, shape: tuple[int, ...]) -> "Area":
+        """All of a page [..., height, width]."""
+        return cls((0, 0, shape[-1], shape[-2]), np.broadcast_to(True, shape[-2:]))
+
+    @property
+    def window(self) -> Window:
+        left, top, right, bottom = self.box
+        return slice(top, bottom), slice(left, right)
+
+    def cut_from(self, page: np.ndarray) -> np.ndarray:
+        """The box of a page [..., height, width], blank where it is not the area's."""
+        crop = page[..., *self.window]
+        if self.mask.all():
+            return crop
+        return np.where(self.mask, crop, (crop * self.mask).max((-2, -1), keepdims=True))
+
+    def paint(self, page: np.ndarray, gray: int, *, margin: int = 0) -> None:
+        """Fills the area, and a margin around its box, as far as they lie on [height, width]."""
+        corner = np.array(self.box[1::-1])
+        starts = (corner - margin).clip(0, page.shape)
+        ends = (corner + self.mask.shape + margin).clip(0, page.shape)
+        rows, cols = map(np.arange, starts - corner, ends - corner)
+        if len(rows) and len(cols):
+            inside = self.mask[
+                np.ix_(rows.clip(0, len(self.mask) - 1), cols.clip(0, self.mask.shape[1] - 1))
+            ]
+            page[starts[0] : ends[0], starts[1] : ends[1]][inside] = gray
+
+    def within(self, outer: "Area") -> "Area":
+        """The same area, in the pixels of another's box."""
+        left, top, right, bottom = np.subtract(self.box, 2 * outer.box[:2]).tolist()
+        return dataclasses.replace(self, box=(left, top, right, bottom))
+
+    def part(self, mask: np.ndarray) -> "Area":
+        """The part of the area, not empty, that lies in a mask of the size of its box."""
+        mask = mask & self.mask
+        rows, cols = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
+        left, top, right, bottom = int(cols[0]), int(rows[0]), int(cols[-1]) + 1, int(rows[-1]) + 1
+        box = self.box[0] + left, self.box[1] + top, self.box[0] + right, self.box[1] + bottom
+        return dataclasses.replace(self, box=box, mask=mask[top:bottom, left:right])
+
+
+class Layout(NamedTuple):
+    """What the network makes of a page.
+
+    Attributes:
+        areas: The halftones.
+        confidence: That what was passed over holds none.
+        corners_by_doubt: The row and column of some 64-pixel squares, those likeliest to hold
+            type, line art or a photo first.
+    """
+
+    areas: list[Area]
+    confidence: float
+    corners_by_doubt: np.ndarray
+
+
+def find_areas(
+    gray: UInt8[np.ndarray, "h w"], *, step: int = 1, network: Frozen | None = None
+) -> Layout:
+    """Finds the halftoned pictures and tints of a page. No two areas share a pixel.
+
+    Args:
+        gray: The page, best with the full range of contrast.
+        step: Look at every this many pixels, for dots that were enlarged over four times.
+        network: From `models.region_network.load`; by default the shipped one.
+    """
+    marks = _marks(gray[::step, ::step], network or shipped())
+    rows, cols = (-(-length // (step * FINE)) for length in gray.shape)
+    logits = marks.halftone[0, :rows, :cols]
+    labels, windows = label(logits > 0)
+    # On a small page, a halftone need not be larger than the page.
+    least = min(_LEAST_PIXELS, gray.size // (2 * step**2)) / FINE**2
+    found, doubt = [], 0.0
+    for number, window in enumerate(windows, 1):
+        if min(labels[window].shape) * FINE < _LEAST_SIDE or labels[window].size < least:
+            continue
+        own = logits[window][labels[window] == number]
+        confidence = _sigmoid(np.quantile(own, 0.6))
+        if len(own) >= least and confidence >= _LEAST_CONFIDENCE:
+            found.append(window)
+        else:
+            doubt = max(doubt, (2 * confidence - 1) * min(len(own) / least, 1) / 2)
+    areas = [_area(gray, marks, logits, window, step) for window in _joined(found)]
+    cells = MULTIPLE // CELL
+    others = marks.other[0].reshape(-1, cells, marks.other.shape[2] // cells, cells).max((1, 3))
+    squares = np.unravel_index(np.argsort(-others, None)[:_DOUBTFUL_SQUARES], others.shape)
+    return Layout(_without_overlaps(areas), 1 - doubt, np.stack(squares, 1) * MULTIPLE * step)
+
+
+@functools.cache
+def shipped() -> Frozen:
+    """The network that comes with the package."""
+    return region_network.load(path_of("region_network"))
+
+
+def _marks(gray: np.ndarray, network: Frozen) -> Marks:
+    """Only a band of the page is ever held as floats."""
+    page = np.pad(gray, [(0, -length % MULTIPLE) for length in gray.shape], "symmetric")
+    rows = MULTIPLE * max(_BAND_PIXELS // (MULTIPLE * page.shape[1]), 1)
+    bands = (page[None, top : top + rows].astype(np.float32) for top in range(0, len(page), rows))
+    textures = zip(*(region_network.textures(network, band) for band in bands), strict=True)
+    return region_network.marks(network, *(np.concatenate(parts, 1) for parts in textures))
+
+
+def _joined(windows: list[Window]) -> list[Window]:
+    """Solid ink or paper can cut a picture into parts, whose bounds then mostly overlap."""
+    joined: list[Window] = []
+    for window in windows:
+        while other := next((other for other in joined if _overlap(window, other) > 0.2), None):
+            joined.remove(other)
+            rows, cols = (
+                slice(min(a.start, b.start), max(a.stop, b.stop))
+                for a, b in zip(window, other, strict=True)
+            )
+            window = rows, cols
+        joined.append(window)
+    return joined
+
+
+def _overlap(one: Window, other: Window) -> float:
+    """As a share of the smaller."""
+    pairs = list(zip(one, other, strict=True))
+    shared = np.prod([max(min(a.stop, b.stop) - max(a.start, b.start), 0) for a, b in pairs])
+    return shared / min(np.prod([part.stop - part.start for part in w]) for w in (one, other))
+
+
+def _area(gray: np.ndarray, marks: Marks, logits: np.ndarray, window: Window, step: int) -> Area:
+    """The window in the page's pixels, less any type, line art or photo in it."""
+    is_marked = logits[window] > 0
+    cells = np.ix_(*(np.arange(part.start, part.stop) * FINE // CELL for part in window))
+    media = np.bincount(marks.medium[0].argmax(-1)[cells][is_marked], minlength=len(MEDIA))
+    confidence = _sigmoid(np.quantile(logits[window][is_marked], 0.6))
+
+    rows, cols = (slice(part.start * FINE * step, part.stop * FINE * step) for part in window)
+    rows = _snapped(gray[:, cols], rows, _SLACK * step)
+    cols = _snapped(gray[rows].T, cols, _SLACK * step)
+    # A cell that is part picture and part type is neither for sure, so its neighbours speak for it.
+    is_other = _dilated(marks.other[0] > _SURELY_OTHER)[cells] & ~_dilated(is_marked)
+    mask = np.broadcast_to(True, gray[rows, cols].shape)
+    if is_other.any():
+        down, across = (
+            np.arange(pixels.start, pixels.stop) // (FINE * step) - squares.start
+            for pixels, squares in zip((rows, cols), window, strict=True)
+        )
+        mask = (~is_other).take(across, 1, mode="clip").take(down, 0, mode="clip")
+    box = cols.start, rows.start, cols.stop, rows.stop
+    return Area(box, mask, confidence, MEDIA[media.argmax()])
+
+
+def _snapped(lines: np.ndarray, span: slice, slack: int) -> slice:
+    """Moves both ends of a span of lines to where the picture really begins and ends."""
+    slack = min(slack, (span.stop - span.start) // 4)
+    start = _first_line(lines, span.start, slack)
+    return slice(start, len(lines) - _first_line(lines[::-1], len(lines) - span.stop, slack))
+
+
+def _first_line(lines: np.ndarray, near: int, slack: int) -> int:
+    if near <= slack:
+        return 0
+    around = lines[near - slack : near + slack].astype(np.float32)
+    roughness, tone = abs(np.diff(around)).mean(1), around.mean(1)
+    calmest = int(roughness[: slack + 1].argmin())
+    unlike = roughness + abs(tone - tone[calmest])
+    outside, inside = unlike[calmest], unlike[slack:].mean()
+    is_inside = unlike[calmest:] > min(2 * outside + 0.03 * inside, (outside + inside) / 2)
+    return near - slack + calmest + int(is_inside.argmax()) if is_inside.any() else near
+
+
+def _without_overlaps(areas: list[Area]) -> list[Area]:
+    """Where two boxes cross, the smaller keeps the pixels."""
+    kept: list[Area] = []
+    for area in sorted(areas, key=lambda area: area.mask.size):
+        if crossing := [other for other in kept if _overlap(area.window, other.window)]:
+            mask = area.mask.copy()
+            for other in crossing:
+                other.within(area).paint(mask, False)
+            if not mask.any():
+                continue
+            area = area.part(mask)
+        kept.append(area)
+    return kept
+
+
+def _dilated(mask: np.ndarray) -> np.ndarray:
+    padded = np.pad(mask, 1)
+    rows = padded[:-2] | padded[1:-1] | padded[2:]
+    return rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]
+
+
+def _sigmoid(logit: np.floating) -> float:
+    return float(0.5 + 0.5 * np.tanh(logit / 2))
