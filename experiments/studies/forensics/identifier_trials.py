@@ -29,7 +29,7 @@ TRIALS = {
     "programs": "made by other programs",
     "non_halftones": "non-halftones called not_halftone",
     "strangers": "other methods not called known",
-    "resampled": "the 24 classes, resampled, not called known",
+    "resampled": "the 24 classes, resampled or rescanned, given no wrong name",
 }
 
 

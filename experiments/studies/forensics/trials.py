@@ -91,7 +91,7 @@ def judge(cases: Iterable[Case], models: Sequence[Model]) -> list[Outcome]:
 
 def _is_right(case: Case, answer: Identification) -> bool:
     if case.expected == NOT_KNOWN:
-        return answer.verdict != "known"
+        return answer.verdict != "known" or answer.method == case.name_is_right
     return case.expected == (answer.method or answer.verdict)
 
 

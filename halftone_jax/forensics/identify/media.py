@@ -48,7 +48,8 @@ def identify_area(
         return dataclasses.replace(
             screened, medium="print" if area.medium == "digital" else area.medium
         )
-    if area.confidence < _SURE_AREA:
+    is_some_method = has_clean_dots and sum(other.confidence for other in dots.alternatives) > 0.5
+    if area.confidence < _SURE_AREA and not is_some_method:
         return Identification("not_halftone")
     undecided = Identification("undecided", screens=screens)
     if has_clean_dots:

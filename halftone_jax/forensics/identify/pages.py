@@ -29,6 +29,7 @@ Model = Identifier | Callable[[np.ndarray], Identification]
 
 _LARGEST_DOT = 4  # Pixels. The region network has seen no digital dots larger than this.
 _MOST_SPLICES = 16
+_SURE_PALETTE = 0.75  # Of a dither without a name. Thin lines in flat artwork reach about 0.65.
 
 
 def identify(
@@ -134,7 +135,9 @@ def _palette_answer(page: np.ndarray, regions: Sequence[Region]) -> Identificati
     if is_two_level(page) and page.ndim == 2:  # Spares a 1-bit page the count of its colours.
         return None
     answer = identify_palette(np.broadcast_to(page, (3, *page.shape[-2:])))
-    return dataclasses.replace(answer, medium="digital") if answer and answer.family else None
+    if not (answer and answer.family and (answer.method or answer.confidence > _SURE_PALETTE)):
+        return None
+    return dataclasses.replace(answer, medium="digital")
 
 
 def _is_separable(crop: np.ndarray) -> bool:
