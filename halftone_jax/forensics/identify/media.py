@@ -7,14 +7,16 @@ import numpy as np
 from halftone_jax.features.channels import channels_of, strongest_channel
 from halftone_jax.features.strokes import has_strokes, is_flat
 from halftone_jax.forensics.identify.answers import Identification
-from halftone_jax.forensics.identify.grid import Grid
 from halftone_jax.forensics.identify.identifier import Identifier
 from halftone_jax.forensics.identify.prints import Dpi, PrintScreen, find_screens, repeats_exactly
 from halftone_jax.forensics.identify.verdicts import identify_dots
 from halftone_jax.forensics.regions import Area
 
-_SURE_AREA = 0.99  # The region network's confidence at which its word alone is evidence.
-_SURE_NAME, _SURE_TINT = 0.9, 0.997
+_SURE_NAME = 0.9
+_SURE_AREA, _SURE_TINT = 0.99, 0.997  # At which the region network's word alone is evidence.
+_COARSE = 3  # A pitch at which a scan's screen is sure to be measured.
+_NO_HALFTONE = Identification("not_halftone")
+Screens = tuple[PrintScreen, ...]
 
 
 def identify_area(
@@ -29,43 +31,62 @@ def identify_area(
     if is_sure and dots.thresholds is None:
         return dots
     screens = find_screens(crop, dpi)
-    if grid and len(grid.grays) == 2 and not is_sure and _is_line_art(crop, grid, screens, area):
-        return Identification("not_halftone")
     # One channel of digital dots has one screen, whose harmonics can pass for more.
-    own = screens[:1] if crop.ndim == 2 else screens
+    with_screens = dataclasses.replace(dots, screens=screens[:1] if crop.ndim == 2 else screens)
+    if is_sure:
+        return with_screens
+    if _is_line_art(crop, area, dots, screens):
+        return _NO_HALFTONE
+
+    repeats = (
+        grid and grid.scale == 1 and repeats_exactly(grid.dots(strongest_channel(crop)), screens)
+    )
+    on_pixels = repeats or (grid and grid.scale > 1) or dots.family == "dot_diffusion"
+    printed = Identification(
+        "unknown", area.confidence, family="ordered", medium="print", screens=screens
+    )
+    if screens and screens[0].pitch >= _COARSE and not on_pixels:
+        return printed  # Dots that drift against the pixels went through paper.
     # The identifier has a name for any 1-bit scan, so the region network must agree with it.
-    if is_sure or (dots.family and (area.medium != "print" or dots.medium == "resampled")):
+    if dots.family and (area.medium != "print" or dots.medium == "resampled"):
+        return with_screens if dots.family in ("ordered", "multitone") else dots
+    if repeats:
         return dataclasses.replace(
-            dots, screens=own if dots.family in ("ordered", "multitone") else ()
+            printed, medium="digital", grid=grid, screens=with_screens.screens
         )
-    screened = Identification("unknown", area.confidence, family="ordered", screens=screens)
-    if grid and grid.scale == 1 and repeats_exactly(grid.dots(strongest_channel(crop)), screens):
-        return dataclasses.replace(screened, medium="digital", grid=grid, screens=own)
-    has_clean_dots = grid is not None and area.medium == "digital"
-    if has_clean_dots and dots.verdict == "not_halftone" and not screens:
-        return dots
-    if screens and not has_clean_dots:
-        return dataclasses.replace(
-            screened, medium="print" if area.medium == "digital" else area.medium
-        )
-    is_some_method = has_clean_dots and sum(other.confidence for other in dots.alternatives) > 0.5
-    if area.confidence < _SURE_AREA and not is_some_method:
-        return Identification("not_halftone")
-    undecided = Identification("undecided", screens=screens)
-    if has_clean_dots:
-        named = {"alternatives": dots.alternatives, "grid": grid, "medium": dots.medium}
-        return dataclasses.replace(undecided, reason="no method fits clearly", **named)  # type: ignore[arg-type]
+    if grid and area.medium == "digital":
+        return _unnamed_dots(with_screens, area)
     medium = "resampled" if area.medium == "digital" else area.medium
-    return dataclasses.replace(undecided, reason="the dots are too blurred to name", medium=medium)
+    if screens:
+        return dataclasses.replace(printed, medium=medium)
+    blurred = Identification("undecided", medium=medium, reason="the dots are too blurred to name")
+    return blurred if area.confidence >= _SURE_AREA else _NO_HALFTONE
 
 
-def _is_line_art(
-    crop: np.ndarray, grid: Grid, screens: tuple[PrintScreen, ...], area: Area
-) -> bool:
-    """An even tone is a tint if it is made of dots, and the region network has no doubt."""
-    pitch = screens[0].pitch / grid.scale if screens else 0
-    dots = grid.dots(strongest_channel(crop)) > 0
-    return is_flat(dots, pitch) and (area.confidence < _SURE_TINT or has_strokes(dots, pitch))
+def _unnamed_dots(dots: Identification, area: Area) -> Identification:
+    """Clean dots are a halftone if either network is sure of that, and the other allows it."""
+    is_ruled_out = dots.verdict == "not_halftone" and not dots.screens
+    if not _is_some_method(dots) and (is_ruled_out or area.confidence < _SURE_AREA):
+        return _NO_HALFTONE
+    return dataclasses.replace(
+        dots, verdict="undecided", confidence=0, reason="no method fits clearly"
+    )
+
+
+def _is_some_method(dots: Identification) -> bool:
+    """Whether the named methods that it hesitates between are likely, taken together."""
+    return sum(other.confidence for other in dots.alternatives) > 0.5
+
+
+def _is_line_art(crop: np.ndarray, area: Area, dots: Identification, screens: Screens) -> bool:
+    """An even tone is a tint only if it is made of dots, and the region network has no doubt."""
+    if not dots.grid or len(dots.grid.grays) != 2 or _is_some_method(dots):
+        return False
+    pitch = screens[0].pitch / dots.grid.scale if screens else 0
+    is_light = dots.grid.dots(strongest_channel(crop)) > 0
+    return is_flat(is_light, pitch) and (
+        area.confidence < _SURE_TINT or has_strokes(is_light, pitch)
+    )
 
 
 def most_telling(answers: list[Identification]) -> Identification:
