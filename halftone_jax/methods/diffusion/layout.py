@@ -1,5 +1,6 @@
 """How the scans hold pixels. They transpose them, which is faster in 32-bit words."""
 
+import functools
 from typing import Any
 
 import jax
@@ -7,14 +8,15 @@ import jax.numpy as jnp
 from jax import lax
 
 from halftone_jax.core.jax_pixels import to_fixed
+from halftone_jax.core.xla import apart
 
 
 def in_whole_blocks(gray: jax.Array, block: tuple[int, int, int]) -> jax.Array:
     """8-bit or 16-bit pixels, padded to whole blocks of this shape. Channels follow as they are."""
     pixels = gray if gray.dtype == jnp.uint8 else to_fixed(gray).astype(jnp.uint16)
-    shape = [length + -length % side for length, side in zip(gray.shape, block, strict=False)]
-    zeros = jnp.zeros((*shape, *gray.shape[3:]), pixels.dtype)
-    return lax.dynamic_update_slice(zeros, pixels, [0] * gray.ndim)
+    padding = [(0, -length % side) for length, side in zip(gray.shape, block, strict=False)]
+    pad = functools.partial(jnp.pad, pad_width=padding + [(0, 0)] * (gray.ndim - 3))
+    return apart(pad)(pixels) if any(after for _, after in padding) else pixels
 
 
 def to_words(pixels: jax.Array, axis: int, bits: int = 0) -> jax.Array:

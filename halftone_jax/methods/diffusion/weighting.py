@@ -57,7 +57,7 @@ class VariableWeighting:
         gray = lax.div(self._way(pixels) + _PER_8_BIT_STEP // 2, jnp.int32(_PER_8_BIT_STEP))
 
         # One look-up fetches all, because look-ups do not vectorise.
-        entries = gather(_packed_table(self.kernel), gray)
+        entries = gather(_packed_table(self.kernel), gray.astype(jnp.uint8))
         if self.kernel.modulation is None:
             return Notes(pixels, entries)
         noise = pixel_noise(self.seeds, row, cols) >> 25
