@@ -14,9 +14,14 @@ from halftone_jax.core.xla import apart
 def in_whole_blocks(gray: jax.Array, block: tuple[int, int, int]) -> jax.Array:
     """8-bit or 16-bit pixels, padded to whole blocks of this shape. Channels follow as they are."""
     pixels = gray if gray.dtype == jnp.uint8 else to_fixed(gray).astype(jnp.uint16)
-    padding = [(0, -length % side) for length, side in zip(gray.shape, block, strict=False)]
-    pad = functools.partial(jnp.pad, pad_width=padding + [(0, 0)] * (gray.ndim - 3))
-    return apart(pad)(pixels) if any(after for _, after in padding) else pixels
+    for axis, side in reversed(list(enumerate(block))):
+        if missing := -pixels.shape[axis] % side:
+            zeros = jnp.zeros_like(
+                pixels, shape=(*pixels.shape[:axis], missing, *pixels.shape[axis + 1 :])
+            )
+            # On its own, this copies whole rows. `pad` would test each pixel's place.
+            pixels = apart(functools.partial(jnp.concatenate, axis=axis))([pixels, zeros])
+    return pixels
 
 
 def to_words(pixels: jax.Array, axis: int, bits: int = 0) -> jax.Array:

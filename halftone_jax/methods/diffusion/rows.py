@@ -95,7 +95,7 @@ def _scan(
         return ring
 
     def run_row(row: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
-        past_errors, past_shares, results, out = state
+        past_errors, past_shares, handovers, results, out = state
         cols = lefts[None] + jnp.arange(width)[:, None]
         notes = weighting.notes(read_pixels(words, row, dtype), row, cols)
         if notes.shares is not None:
@@ -103,17 +103,20 @@ def _scan(
         received = from_above(row, (past_errors, past_shares))
         run = _Run(notes, received, size[1] - lefts, weighting, direction(row), quantizer, taps)
         if lanes > images:
-            results = _join_strips(run, results, images)
+            handed, results = _join_strips(run, handovers[0], results, images)
+            handovers = [*handovers[1:], handed]
         else:
             _, results = run.along(results)
         out = write_row(out, row, quantizer.pack(results.reshape(width, -1, lanes)[:, 0] & 255))
-        return remember(past_errors, row, results >> 8), past_shares, results, out
+        return remember(past_errors, row, results >> 8), past_shares, handovers, results, out
 
     def ring(*channels: int) -> jax.Array:
         return jnp.zeros((slots, width + 2 * margin, *channels, lanes), jnp.int32)
 
     out = quantizer.no_packs(height, width, lanes)
-    start = ring(*channels), ring(*[1] * len(channels)), jnp.zeros(words.shape[1:], jnp.int32), out
+    results = jnp.zeros(words.shape[1:], jnp.int32)
+    handovers = [_nothing_handed(taps, results)] * 2
+    start = ring(*channels), ring(*[1] * len(channels)), handovers, results, out
     return lax.fori_loop(0, size[0], run_row, start)[-1]
 
 
@@ -127,10 +130,6 @@ class _Run(NamedTuple):
     direction: Any
     quantizer: Quantizer
     taps: Taps
-
-    def nothing_handed(self) -> Handover:
-        reach = max((ahead for down, ahead in self.taps if not down), default=1)
-        return [jnp.zeros(self.from_above.shape[1:], jnp.int32)] * reach
 
     def along(
         self, results: jax.Array, handed: Handover | None = None
@@ -162,7 +161,7 @@ class _Run(NamedTuple):
         def run_two(turn: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
             return run_pixel(2 * turn + 1, run_pixel(2 * turn, state))
 
-        state = handed or self.nothing_handed(), results
+        state = handed or _nothing_handed(self.taps, results), results
         if lanes > 1:
             return lax.fori_loop(0, length, run_pixel, state)
         # With a single lane, a turn of the loop costs more than a pixel.
@@ -170,11 +169,11 @@ class _Run(NamedTuple):
         return lax.fori_loop(length // 2 * 2, length, run_pixel, state)
 
 
-def _join_strips(run: _Run, results: jax.Array, images: int) -> jax.Array:
+def _join_strips(run: _Run, guess: Handover, results: jax.Array, images: int) -> tuple[Any, ...]:
     """Runs a row until its handovers hold. Each time, at least one more strip is right.
 
-    A flat half or third of gray may never forget, and then takes a run for each strip. A serial
-    way out for such rows would halve that time, but add a third to every photo's.
+    Some flat grays never forget. The first guess, from two rows up, serves those whose pattern
+    repeats there. Others, such as 2/5, take a run for each strip.
     """
 
     def run_again(state: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -183,8 +182,13 @@ def _join_strips(run: _Run, results: jax.Array, images: int) -> jax.Array:
         given, results = run.along(results, taken)
         return given, results, (jnp.stack(given) != jnp.stack(guess)).any()
 
-    start = run.nothing_handed(), results, jnp.array(True)
-    return lax.while_loop(lambda state: state[2], run_again, start)[1]
+    start = guess, results, jnp.array(True)
+    return lax.while_loop(lambda state: state[2], run_again, start)[:2]
+
+
+def _nothing_handed(taps: Taps, row: jax.Array) -> Handover:
+    reach = max((ahead for down, ahead in taps if not down), default=1)
+    return [jnp.zeros(row.shape[1:], jnp.int32)] * reach
 
 
 def _moved(values: jax.Array, lanes: int) -> jax.Array:
