@@ -15,9 +15,9 @@ import numpy as np
 from jax import lax
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, Num
+from jaxtyping import Array, Float, Num
 
-from halftone_jax.core import backend, cores, jax_pixels
+from halftone_jax.core import backend, cores, jax_pixels, xla
 from halftone_jax.core.pixels import is_two_level
 
 MAX_RADIUS = 64
@@ -98,7 +98,7 @@ def _pixel_pairs(
 
 
 def _count_image(image: Array, radius: int, block: int | None, bits: bool) -> Num[Array, "3 l l"]:
-    count, image = (_count_bits, image != 0) if bits else (_count_grays, image)
+    count = _count_bits if bits else _count_grays
     if block is None:
         return count(image, radius)
     height, width = (min(block, side) for side in image.shape)
@@ -108,7 +108,7 @@ def _count_image(image: Array, radius: int, block: int | None, bits: bool) -> Nu
     return jax.vmap(lambda one: count(one, radius))(blocks).sum(0)
 
 
-def _count_bits(image: Bool[Array, "h w"], radius: int) -> Num[Array, "3 l l"]:
+def _count_bits(image: Array, radius: int) -> Num[Array, "3 l l"]:
     """Counts 32 pairs with one AND and one population count.
 
     The image is cut into 32 bands, and bit k of every word belongs to band k. So neighbouring
@@ -117,15 +117,30 @@ def _count_bits(image: Bool[Array, "h w"], radius: int) -> Num[Array, "3 l l"]:
     """
     depth = -(-len(image) // _WORD)
     whole = len(image) // depth
-    bands = image[: whole * depth].reshape(whole, depth, -1).astype(jnp.uint32)
-    words = (bands << np.arange(whole, dtype=np.uint32)[:, None, None]).sum(0, jnp.uint32)
+    words = _as_bits(image[: whole * depth].reshape(whole, -1)).reshape(depth, -1)
     if missing := -len(image) % depth:  # Padding only the last band saves a copy of the image.
-        words |= jnp.pad(image[whole * depth :], ((0, missing), (0, 0))).astype(jnp.uint32) << whole
+        words |= (
+            jnp.pad(image[whole * depth :] != 0, ((0, missing), (0, 0))).astype(jnp.uint32) << whole
+        )
     joined = _join_rows(words, radius)
     partners = (joined[None] >> np.arange(2 + radius // depth, dtype=np.uint32)[:, None]).ravel()
     sums = _correlate(joined, partners, _offsets(image, radius), _common_bits)
     white = _mirrored(sums.astype(jnp.int32).sum(0), radius)
-    return _complete(image, white, white[radius, radius])
+    return _complete(image != 0, white, white[radius, radius])
+
+
+def _as_bits(bands: Array) -> Array:
+    """Band k as bit k. By way of bytes, since a sum over all bands at once does not vectorise."""
+
+    def joined(parts: Any, bits: int, dtype: type) -> Array:
+        return functools.reduce(
+            operator.or_, (p.astype(dtype) << bits * k for k, p in enumerate(parts))
+        )
+
+    def to_bytes(bands: Array) -> list[Array]:
+        return [joined(bands[k : k + 8] != 0, 1, jnp.uint8) for k in range(0, len(bands), 8)]
+
+    return xla.apart(lambda parts: joined(parts, 8, jnp.uint32))(xla.apart(to_bytes)(bands))
 
 
 def _common_bits(ours: Array, theirs: Array) -> Array:
