@@ -16,6 +16,7 @@ from halftone_jax.core import backend, meshes
 T = TypeVar("T")
 
 COUNT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_ALIGNMENT = 64
 _POOL = ThreadPoolExecutor(COUNT)
 
 
@@ -50,9 +51,7 @@ def over_batch(
     if sharding := next(filter(None, (meshes.sharding_of(a, batch) for a in on_devices)), None):
         result = meshes.on_each_device(sharding, function, *arrays)
     else:
-        result = (
-            _in_parts(function, batch, arrays, work, item_bytes) if batch else function(*arrays)
-        )
+        result = _in_parts(function, batch, arrays, work, item_bytes)
     if any(isinstance(array, np.ndarray) for array in arrays):
         first = jax.tree.leaves(result)[0]  # One computation makes them all.
         if not isinstance(first, jax.core.Tracer):
@@ -68,6 +67,8 @@ def _in_parts(
     function: Partial, batch: tuple[int, ...], arrays: tuple[Any, ...], work: int, item_bytes: int
 ) -> Any:
     count, policy = math.prod(batch), backend.policy()
+    if count == 1:
+        return function(*map(_aligned, arrays))
     threads = COUNT if policy.is_cpu and jax.device_count() == 1 else 1
     parts = min(threads, count, arrays[0].size * work // policy.thread_work)
     parts = max(parts, math.ceil(count * item_bytes / policy.call_bytes))
@@ -80,6 +81,16 @@ def _in_parts(
         return function(*jax.tree.map(lambda array: array[start : start + length], items))
 
     return _joined(each(of_part, starts) if threads > 1 else [*map(of_part, starts)], batch)
+
+
+def _aligned(array: Any) -> Any:
+    """A large array, where JAX can use it in place. Its own copy would lack NumPy's huge pages."""
+    if not isinstance(array, np.ndarray) or array.nbytes < backend.CPU.call_bytes:
+        return array
+    memory = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
+    copy = np.ndarray(array.shape, array.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    copy[...] = array
+    return copy
 
 
 @functools.partial(jax.jit, static_argnums=1)

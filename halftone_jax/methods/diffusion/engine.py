@@ -40,9 +40,10 @@ def diffuse_fixed(
     images = _group_size(gray, most)
 
     def one_group(pixels: jax.Array, shares: jax.Array) -> jax.Array:
-        return wavefront.diffuse(pixels, shares, size, quantizer, taps, width)
+        return wavefront.diffuse(pixels, shares, size, quantizer, taps)
 
-    packed = _over_groups(one_group, in_whole_blocks(gray, (images, 1, BLOCK)), shares, images)
+    padded = in_whole_blocks(gray, (images, 1, 1)) if len(gray) % images else gray
+    packed = _over_groups(one_group, padded, shares, images)
     return quantizer.unpack(packed, width)
 
 

@@ -27,6 +27,7 @@ from halftone_jax.core import backend
 from halftone_jax.core.xla import apart, as_one_kernel, gather
 from halftone_jax.methods.diffusion.arithmetic import BLOCK, Quantizer, Taps
 from halftone_jax.methods.diffusion.layout import (
+    in_whole_blocks,
     per_word,
     read_pixels,
     read_row,
@@ -47,17 +48,13 @@ def diffuse(
     size: jax.Array,
     quantizer: Quantizer,
     taps: Taps,
-    width: int,
 ) -> jax.Array:
-    """The packed rows of images: `width` before their padding to blocks, and `size` real."""
-    images, height = pixels.shape[:2]
+    """The packed rows of images [image, height, width, ...], of which `size` is real."""
+    images, height, width = pixels.shape[:3]
     rows = rows_under_way(taps, height, width)
-    scan = functools.partial(
-        _scan, taps=taps, shape=(images, height, width), rows=rows, dtype=pixels.dtype
-    )
-    words = apart(functools.partial(to_words, axis=0))(pixels.ravel())
+    scan = functools.partial(_scan, taps=taps, rows=rows)
     shares = shares[0] if images == 1 else jnp.tile(shares.T, (1, rows))
-    skewed = as_one_kernel(scan)(words, shares, size, quantizer)
+    skewed = as_one_kernel(scan)(lax.collapse(pixels, 2), shares, size, quantizer)
 
     image, row, pack = jnp.ogrid[:images, :height, : -(-width // BLOCK) * quantizer.packs_per_block]
     period = jnp.maximum(_blocks_per_row(taps, size[1]), rows)
@@ -78,18 +75,17 @@ def rows_under_way(taps: Taps, height: int, width: int) -> int:
 
 
 def _scan(
-    words: jax.Array,
+    pixels: jax.Array,
     shares: jax.Array,
     size: jax.Array,
     quantizer: Quantizer,
     *,
     taps: Taps,
-    shape: tuple[int, ...],
     rows: int,
-    dtype: jnp.dtype,
 ) -> jax.Array:
     """Runs the wavefront, and returns packs [time, packs per block, lane]."""
-    images, height, width = shape
+    channels, samples = quantizer.channels, math.prod(quantizer.channels)
+    images, height, width = *pixels.shape[:2], pixels.shape[2] // samples
     lanes, depth = rows * images, taps[-1][0] * images
     front = depth + -depth % (2 * backend.policy().vector)  # The delayed lanes, in cache lines.
     longest = int(_blocks_per_row(taps, width))
@@ -97,12 +93,28 @@ def _scan(
     # Both rings have power-of-two lengths, so that a mask wraps their indices.
     ring_mask = (1 << max(BLOCK * down + ahead for down, ahead in taps).bit_length()) - 1
     delay_mask = (1 << (BLOCK * (longest - rows)).bit_length()) - 1
-    channels, samples = quantizer.channels, math.prod(quantizer.channels)
+    dtype = jnp.dtype(jnp.uint8 if pixels.dtype == jnp.uint8 else jnp.uint16)
     words_per_block = BLOCK * samples // per_word(dtype)
+    words_per_row = -(-width // BLOCK) * words_per_block
+    first_row, image = jnp.divmod(jnp.arange(lanes, dtype=jnp.int32), images)
 
-    def run_block(time: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        ring, delay_line, values, choices, row, col, out = state
-        first = row * (len(words) // (images * height)) + (col >> 3) * words_per_block
+    def run_round(number: jax.Array, state: Any) -> Any:
+        # Only two rounds' rows are held as words. A copy of the whole would cost page faults.
+        words, *rest = state
+        top = jnp.minimum(number * rows, height - rows)
+        band = lax.dynamic_slice_in_dim(pixels, top, rows, axis=1, allow_negative_indices=False)
+        band = in_whole_blocks(band, (1, 1, BLOCK * samples)).ravel()
+        slot = number % 2 * lanes
+        band = apart(functools.partial(to_words, axis=0))(band)
+        words = lax.dynamic_update_slice(words, band, [slot * words_per_row])
+        starts = (slot + image * rows + first_row + number * rows - top) * words_per_row
+        step = functools.partial(run_block, words, starts)
+        end = jnp.minimum((number + 1) * period, duration(size[0], period))
+        return words, *lax.fori_loop(number * period, end, step, tuple(rest))
+
+    def run_block(words: jax.Array, starts: jax.Array, time: jax.Array, state: Any) -> Any:
+        ring, delay_line, values, choices, first, col, out = state
+        first = jnp.where(col == 0, starts, first + words_per_block)
         block = gather(words, first, words_per_block).T
 
         def run_pixel(k: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
@@ -136,21 +148,20 @@ def _scan(
             0, BLOCK, run_pixel, (ring, delay_line, values, choices), unroll=2
         )
         out = write_row(out, time, quantizer.pack(quantizer.index(choices if channels else values)))
-        ends = col + BLOCK == period * BLOCK
-        row, col = row + ends * rows, jnp.where(ends, 0, col + BLOCK)
-        return ring, delay_line, values, choices, row, col, out
+        col = jnp.where(col + BLOCK == period * BLOCK, 0, col + BLOCK)
+        return ring, delay_line, values, choices, first, col, out
 
     def duration(height: int | jax.Array, period: int | jax.Array) -> int | jax.Array:
         return (height + rows - 1) // rows * period + rows
 
-    first_row, image = jnp.divmod(jnp.arange(lanes, dtype=jnp.int32), images)
     start = (
+        jnp.zeros(2 * lanes * words_per_row, jnp.uint32),
         jnp.zeros((ring_mask + 1, *channels, front + lanes), jnp.int32),
         jnp.zeros((delay_mask + 1, *channels, depth), jnp.int32),
         jnp.zeros((BLOCK, *channels, lanes), jnp.int32),
         jnp.zeros((BLOCK, lanes), jnp.int32),
-        image * height + first_row,
+        jnp.zeros(lanes, jnp.int32),
         -BLOCK * first_row,
         quantizer.no_packs(duration(height, longest), BLOCK, lanes),
     )
-    return lax.fori_loop(0, duration(size[0], period), run_block, start)[-1]
+    return lax.fori_loop(0, (size[0] + rows - 1) // rows + 1, run_round, start)[-1]
