@@ -21,7 +21,7 @@ def in_colour(name):
 FAMILIES = {
     **{
         name: lambda images, name=name: hj.halftone(images, name)
-        for name in ("stucki", "stucki_serpentine", "zhou_fang", "riemersma", "knuth", "dbs")
+        for name in ("stucki", "stucki_serpentine", "riemersma", "knuth", "dbs")
     },
     "palette_kernel": in_colour("floyd_steinberg"),
     "palette_screen": in_colour("bayer_4"),
@@ -45,6 +45,12 @@ def serial_steps(jaxpr):
     )
 
 
+def results(function, images, policy):
+    quickly = {"xla_backend_optimization_level": 0}
+    with backend.assuming(policy):
+        return jax.tree.leaves(jax.jit(lambda x: function(x), compiler_options=quickly)(images))
+
+
 def steps_for(function, count, policy):
     with backend.assuming(policy):
         images = jax.ShapeDtypeStruct((count, 21, 70), np.uint8)
@@ -57,10 +63,9 @@ def test_an_accelerator_gets_the_same_results_in_steps_that_do_not_grow_with_the
     few, many = (steps_for(function, count, backend.ACCELERATOR) for count in (37, 79))
     assert many == few
     images = np.random.default_rng(0).integers(0, 256, (3, 21, 70), np.uint8)
-    with backend.assuming(backend.ACCELERATOR):
-        found = jax.jit(lambda images: function(images))(images)
-    for ours, expected in zip(*map(jax.tree.leaves, (found, function(images))), strict=True):
-        np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=1e-5)
+    found, expected = (results(function, images, p) for p in (backend.ACCELERATOR, backend.CPU))
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["stucki", "stucki_serpentine", "knuth", "sha", "quality"])

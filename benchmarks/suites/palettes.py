@@ -38,7 +38,7 @@ def against_peers(shape: tuple[int, ...], count: int) -> Comparison:
     palette = hj.Palette(np.reshape(indexed.getpalette() or [], (-1, 3)))
     colours = [tuple(colour) for colour in palette.colours.tolist()]
     panel = epaper.ColorPalette({str(index): c for index, c in enumerate(colours)}, accent="0")
-    options = {"mode": epaper.DitherMode.FLOYD_STEINBERG, "serpentine": False}
+    options: Any = {"mode": epaper.DitherMode.FLOYD_STEINBERG, "serpentine": False}
 
     def each(inputs: list[Any], run: Callable[[Any], Any]) -> Callable[[], list[Any]]:
         return lambda: [run(one) for one in inputs]

@@ -29,7 +29,7 @@ def on_each_device(sharding: NamedSharding, function: Partial, *arrays: Any) -> 
     mesh, specs = sharding.mesh, (PartitionSpec(), *[sharding.spec] * len(arrays))
     if mesh.explicit_axes:
         arrays = jax.sharding.reshard(arrays, sharding)
-    options = {"mesh": mesh, "in_specs": specs, "out_specs": sharding.spec, "check_vma": False}
+    options: Any = {"mesh": mesh, "in_specs": specs, "out_specs": sharding.spec, "check_vma": False}
     return jax.shard_map(lambda function, *arrays: function(*arrays), **options)(function, *arrays)
 
 
@@ -46,7 +46,7 @@ def unchecked(function: Partial, *arrays: Any) -> Any:
     Its check wants a loop's state to differ between devices from the start, and zeros do not.
     """
     whole, axes = PartitionSpec(), tuple(varying_axes(function, arrays))
-    options = {"in_specs": whole, "out_specs": whole, "axis_names": set(), "check_vma": False}
+    options: Any = {"in_specs": whole, "out_specs": whole, "axis_names": set(), "check_vma": False}
     result = jax.shard_map(lambda function, *arrays: function(*arrays), **options)(
         function, *arrays
     )

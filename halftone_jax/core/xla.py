@@ -59,7 +59,7 @@ def gather(table: Any, indices: jax.Array, run: int = 0) -> jax.Array:
 
     A look-up does not vectorise, and would take that from all the work fused with it.
     """
-    axes = lax.GatherDimensionNumbers(*(((indices.ndim,), ()) if run else ((), (0,))), (0,))
+    axes = lax.GatherDimensionNumbers((indices.ndim,) if run else (), () if run else (0,), (0,))
 
     def look_up(table: jax.Array, indices: jax.Array) -> jax.Array:
         return lax.gather(table, indices[..., None], axes, (run or 1,), mode="clip")

@@ -86,7 +86,8 @@ _with_real_dots = jax.jit(functools.partial(_render, True))
 def _screen(gray: jax.Array, screen: Screen, temperature: jax.Array) -> jax.Array:
     steps = screen.levels - 1
     above = gray * steps - tiled(screen.tile.astype(gray.dtype), gray.shape)
-    return sum(jax.nn.sigmoid((above - step) / temperature) for step in range(steps)) / steps
+    passed = (jax.nn.sigmoid((above - step) / temperature) for step in range(steps))
+    return functools.reduce(jnp.add, passed) / steps
 
 
 def _diffuse(kernel: Kernel, temperature: jax.Array, gray: jax.Array, dots: Any) -> jax.Array:

@@ -68,7 +68,7 @@ class Inks:
         light = light_of(colours / 255, linear)
         distances = functools.reduce(np.maximum, (abs(c[:, None] - c) for c in light.T))
         gaps = distances.min(1, where=distances > 0, initial=WHITE)
-        spacing = np.int32([gaps.min(), gaps.max()])
+        spacing = np.array([gaps.min(), gaps.max()], np.int32)
         planes = table = None
         with jax.core.eval_context():  # Constants, even if first asked for under jit.
             # In linear light, cells would be too coarse for the dark colours.
@@ -79,7 +79,8 @@ class Inks:
                 squares = count * (compared**2).sum(1) + np.arange(count)
                 planes = np.column_stack([-2 * count * compared, squares]).astype(compared.dtype)
             words, codes = (np.resize(part, MAX_COLOURS) for part in (_words(colours), codes))
-            return jax.device_put(Inks(words, codes, planes, table, spacing, linear))
+            fields: Any = words, codes, planes, table, spacing, linear
+            return jax.device_put(Inks(*fields))
 
     @property
     def count(self) -> int:

@@ -162,6 +162,6 @@ def _scan(
         jnp.zeros((BLOCK, lanes), jnp.int32),
         jnp.zeros(lanes, jnp.int32),
         -BLOCK * first_row,
-        quantizer.no_packs(duration(height, longest), BLOCK, lanes),
+        quantizer.no_packs(int(duration(height, longest)), BLOCK, lanes),
     )
     return lax.fori_loop(0, (size[0] + rows - 1) // rows + 1, run_round, start)[-1]

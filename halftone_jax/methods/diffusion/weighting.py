@@ -63,7 +63,8 @@ class VariableWeighting:
         noise = pixel_noise(self.seeds, row, cols) >> 25
         hundredths = noise.astype(jnp.int32).reshape(entries.shape) * (entries & 127)
         # The least gap between tones stands for 255. The threshold starts at 128, not 127.5.
-        gap = self.tones.spacing[0] if self.tones.channels else int(np.diff(self.tones.fixed).min())
+        tones = self.tones
+        gap = tones.spacing[0] if isinstance(tones, Inks) else int(np.diff(tones.fixed).min())
         per_hundredth = (gap * 2**13 + 6375 // 2) // 6375  # Which is gap / 255 / 100 << 15.
         return Notes(pixels, entries, (hundredths * per_hundredth >> 15) - (-gap // 510))
 
