@@ -13,7 +13,7 @@ import halftone_jax as hj
 from experiments import reports
 from experiments.runner import launch
 from experiments.studies.forensics.palette_files import planes
-from halftone_jax.data import palette_pictures, palette_programs
+from halftone_jax.data import drawings, palette_pictures, palette_programs
 from halftone_jax.features.orientations import orient
 from halftone_jax.forensics.identify import palettes
 from halftone_jax.forensics.identify.palettes import identify_palette
@@ -68,6 +68,12 @@ def test_one_colour_too_many_is_found_outside_the_sample():
     assert identify_palette(picture).verdict == "not_halftone"
     picture[0, 1, 1] = 9
     assert identify_palette(picture) is None
+
+
+def test_thin_lines_on_flat_grays_are_no_dither():
+    random = np.random.default_rng(0)
+    answers = [identify_palette(np.stack([drawings.graphics(random, 256)] * 3)) for _ in range(40)]
+    assert {answer.verdict for answer in answers if answer} == {"not_halftone"}
 
 
 def test_artwork_and_pixel_art_are_left_alone():

@@ -56,7 +56,7 @@ def chosen_palette(random: Random, rgb: np.ndarray, count: int) -> np.ndarray:
     sample = rgb.reshape(3, -1).T[random.integers(rgb[0].size, size=(1, 1024 + 8 * count))]
     method = Image.Quantize(random.choice(3, p=[0.7, 0.1, 0.2]))  # Median cut, coverage, octree.
     reduced = Image.fromarray(sample).quantize(count, method, kmeans=20 * (random.random() < 0.4))
-    return np.reshape(reduced.getpalette() or [], (-1, 3))[np.unique(reduced)]
+    return np.reshape(reduced.getpalette() or [], (-1, 3))[np.unique(np.asarray(reduced))]
 
 
 def fixed_palette(random: Random, count: int) -> np.ndarray:
@@ -68,7 +68,7 @@ def fixed_palette(random: Random, count: int) -> np.ndarray:
     if count >= 27 and random.random() < 0.75:
         levels = np.full(3, int(count ** (1 / 3) + 1e-6))
         levels = np.array([8, 8, 4]) if count == 256 and random.random() < 0.4 else levels
-        return np.rint(255 * np.indices(levels).reshape(3, -1).T / (levels - 1))
+        return np.rint(255 * np.indices(levels.tolist()).reshape(3, -1).T / (levels - 1))
     grays = np.linspace(0, 255, 4)[:, None].repeat(3, 1)
     return np.vstack([grays, random.integers(0, 256, (count - 4, 3))])
 
@@ -82,7 +82,7 @@ def artwork(random: Random, photos: np.ndarray, side: int) -> np.ndarray:
         step = max(photos.shape[-1] // cell // int(random.integers(1, 4)), 1)
         sprites = kinds[..., ::step, ::step][..., :cell, :cell]
         sheet = sprites[random.integers(len(sprites), size=[-(-side // sprites.shape[-1])] * 2)]
-        canvas = Image.fromarray(np.hstack(np.hstack(sheet.transpose(0, 1, 3, 4, 2))))
+        canvas = Image.fromarray(np.block([[*row] for row in sheet]).transpose(1, 2, 0))
     else:
         gray = (drawings.text if kind == 1 else drawings.graphics)(random, side)
         stops = random.integers(0, 256, (3, 2 if kind == 1 else 30))
@@ -94,7 +94,8 @@ def artwork(random: Random, photos: np.ndarray, side: int) -> np.ndarray:
             pattern = Image.fromarray(
                 [rows + cols, rows, cols][random.integers(5) // 2 % 3] % 2 > 0
             )
-            patch = pattern.crop((0, 0, *random.integers(3, side // 4, 2).tolist()))
+            width, height = random.integers(3, side // 4, 2).tolist()
+            patch = pattern.crop((0, 0, width, height))
             colour = tuple(random.integers(0, 256, 3).tolist())
             ImageDraw.Draw(canvas).bitmap(random.integers(side, size=2).tolist(), patch, colour)
     scale = random.choice([1, 1, 1, 2, 3, 4])

@@ -25,8 +25,8 @@ Random = np.random.Generator
 UNDITHERED, ANY_SCREEN, OTHER_KERNEL = "undithered", "a screen", "another kernel"
 """What `dithered` takes besides the names of kernels, `riemersma` and `random`."""
 
-_SCREENS = [spec.tile for spec in METHODS.values() if type(spec) is Screen and spec.tile.size > 1]
-_BAYERS = [spec.tile for name, spec in METHODS.items() if name.startswith("bayer_")]
+_SCREENS = {n: s.tile for n, s in METHODS.items() if type(s) is Screen and s.tile.size > 1}
+_BAYERS = [tile for name, tile in _SCREENS.items() if name.startswith("bayer_")]
 _KNOWN = np.stack([weights_of(kernel) for kernel in KERNELS.values()])
 
 
@@ -111,7 +111,7 @@ def _offsets(random: Random, side: int, palette: np.ndarray, method: str) -> np.
     if method == "random":
         pattern = random.random((side, side, random.choice([1, 3])))
     else:
-        tiles = _BAYERS if random.random() < 0.65 else _SCREENS
+        tiles = _BAYERS if random.random() < 0.65 else [*_SCREENS.values()]
         is_new = random.random() < 0.1
         tile = random_methods.screen(random) if is_new else tiles[random.integers(len(tiles))]
         pattern = np.pad(tile, (0, side), "wrap")[:side, :side, None]

@@ -69,7 +69,8 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         len(_SHARES), width=settings.width, features=features, rngs=rngs
     )
     calls = math.ceil(settings.pictures / palette_pictures.AT_ONCE)
-    curve = fit_patterns(network, *map(sources, split[:2]), calls, settings, folder)
+    train, validation = sources(split.train), sources(split.validation)
+    curve = fit_patterns(network, train, validation, calls, settings, folder)
     others = {UNDITHERED: "", ANY_SCREEN: "ordered", OTHER_KERNEL: "error_diffusion"}
     families = {name: others[name] if name in others else METHODS[name].family for name in _SHARES}
     names = tuple(name for name in families if name not in others)

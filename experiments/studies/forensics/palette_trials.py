@@ -53,7 +53,7 @@ class _Score(NamedTuple):
 
 def run(settings: Settings, folder: RunFolder) -> Report:
     reader = PhotoReader(settings, min_scenes=1, colour=True)
-    model = settings.identifier and palettes.load(storage.model_path(settings.identifier))
+    model = palettes.load(storage.model_path(settings.identifier)) if settings.identifier else None
     experts = restorer.load(storage.model_path(settings.unditherer)) if settings.unditherer else {}
 
     def score(file: PaletteFile, original: np.ndarray | None, colours: str = "") -> _Score:

@@ -22,6 +22,8 @@ from halftone_jax.models.frozen import Frozen
 KIND, _VERSION = "palette_identifier", 1
 _UPRIGHT_ODDS = 10.0  # Over each other orientation.
 _LEAST_CONFIDENCE = 0.5
+# Thin lines flicker too. So where this share of neighbours is equal, a dither must be this sure.
+_MOSTLY_FLAT, _ARTWORK_ODDS = 0.7, 4.0
 _LEAST_FLICKER = 0.03  # In the best tile. Ramps and flat artwork have less, and every dither more.
 # What finding a known screen, or finding none, does to the odds that a screen was used.
 _MATCH_ODDS, _NO_MATCH_ODDS = 5.0, 0.2
@@ -55,6 +57,8 @@ def identify_palette(
     logits = pattern_network.logits(model.network, features[None])[0].astype(float)
     joint = np.exp(logits - logits.max())
     joint[0] *= _UPRIGHT_ODDS
+    if (tiles.pixels[..., 1:] == tiles.pixels[..., :-1]).all(1).mean() > _MOSTLY_FLAT:
+        joint[:, 0] *= _ARTWORK_ODDS
     return _weigh(joint, tiles, model)
 
 

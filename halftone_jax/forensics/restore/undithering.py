@@ -156,7 +156,7 @@ def _mixed(matrix: np.ndarray, planes: jax.Array) -> jax.Array:
     )
 
 
-def _filtered(planes: Any, taps: np.ndarray) -> jax.Array:
+def _filtered(planes: Any, taps: np.ndarray) -> Any:
     """Down and across, without padding."""
     rows, cols = (length - len(taps) + 1 for length in planes.shape[-2:])
     planes = sum(tap * planes[..., at : at + rows, :] for at, tap in enumerate(taps.tolist()))
