@@ -1,0 +1,84 @@
+"""A second opinion on where a print lies: wherever its own screen is.
+
+The region network can take the faint dots of a blurred or finely screened print for a photo. Their
+waves still stand out in the spectrum of a small block, once it is known where to look.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from halftone_jax.core.pixels import is_two_level
+from halftone_jax.features.channels import strongest_channel
+from halftone_jax.features.spectral_peaks import wave_distances
+from halftone_jax.forensics.identify.answers import Identification, Region
+from halftone_jax.forensics.identify.prints import Dpi, PrintScreen, find_screens
+from halftone_jax.forensics.regions import Area
+
+_LEAST_BLOCK, _DOTS_IN_BLOCK = 32, 8
+_LEAST_HEIGHT = 3.2  # Of each wave in a block, over the median of those that are as fast.
+_RECTANGULAR = 0.7  # An area that fills this much of its box is given all of it.
+_CONFIDENCE = 0.9  # Nominal, for a print that no network vouches for.
+_LEAST_MISSED = 0.1  # The share of the screened blocks that must lie outside the region.
+_LEAST_SCREENED = 0.3  # The share of all blocks, on a page in which no region was found.
+
+
+def with_traced_print(page: np.ndarray, regions: Sequence[Region], dpi: Dpi) -> list[Region]:
+    """The regions of a uint8 page: as they are, or one print, if much or all of it was missed."""
+    is_one_print = len(regions) == 1 and regions[0].medium == "print"
+    if (regions and not is_one_print) or is_two_level(page):
+        return list(regions)
+    found = regions[0].mask if regions else np.zeros(page.shape[-2:], bool)
+    screens = regions[0].screens if regions else find_screens(page, dpi)
+    if not screens or found.all():
+        return list(regions)
+    side = max(_LEAST_BLOCK, 8 * round(_DOTS_IN_BLOCK * screens[0].pitch / 8))
+    if min(found.shape) < 3 * side:
+        return list(regions)
+    blocks = _screened_blocks(strongest_channel(page), screens, side)
+    missed = blocks & ~_as_blocks(found, side).any((2, 3))
+    if missed.sum() <= (_LEAST_MISSED * blocks.sum() if regions else _LEAST_SCREENED * blocks.size):
+        return list(regions)
+    # Solid ink and highlights have no dots, so close the gaps. The last blocks take the remainder.
+    closed = (~_spread(~_spread(blocks))).repeat(side, 0).repeat(side, 1)
+    margins = [(0, length % side) for length in found.shape]
+    area = Area.whole(page.shape).part(found | np.pad(closed, margins, "edge"))
+    if area.mask.mean() > _RECTANGULAR:  # Texture hides the dots in places.
+        area = Area(area.box, np.broadcast_to(True, area.mask.shape))
+    answer = Identification(
+        "unknown", _CONFIDENCE, family="ordered", medium="print", screens=screens
+    )
+    return [Region.of(regions[0].answer() if regions else answer, area, page.shape)]
+
+
+def _screened_blocks(gray: np.ndarray, screens: Sequence[PrintScreen], side: int) -> np.ndarray:
+    """Which blocks have all the waves of some screen, as two beside them have."""
+    bins = np.stack(np.meshgrid(np.fft.fftfreq(side), np.fft.rfftfreq(side), indexing="ij"), -1)
+    bins, window = bins.reshape(-1, 2), np.outer(*[np.hanning(side)] * 2).astype(np.float32)
+    speeds, places = np.hypot(*bins.T), []
+    for waves in (np.array(screen.waves) for screen in screens):
+        speed = np.hypot(*waves[0])
+        near = wave_distances(waves, bins) < 0.75 / side + 0.04 * speed  # A page may be curved.
+        places.append((near, abs(speeds - speed) < 1.5 / side))
+    rows = []
+    for blocks in _as_blocks(gray, side):
+        centred = (blocks - blocks.mean((1, 2), np.float32, keepdims=True)) * window
+        spectra = abs(np.fft.rfft2(centred)).reshape(len(blocks), -1)
+        heights = [
+            np.min([spectra[:, bins].max(1) for bins in near], 0)
+            / (np.median(spectra[:, ring], 1) + 1)
+            for near, ring in places
+        ]
+        rows.append(np.max(heights, 0) > _LEAST_HEIGHT)
+    padded = np.pad(rows, 1).astype(int)
+    neighbours = padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
+    return np.array(rows) & (neighbours > 1)
+
+
+def _as_blocks(plane: np.ndarray, side: int) -> np.ndarray:
+    rows, cols = (length // side for length in plane.shape)
+    return plane[: rows * side, : cols * side].reshape(rows, side, cols, side).swapaxes(1, 2)
+
+
+def _spread(mask: np.ndarray) -> np.ndarray:
+    return np.lib.stride_tricks.sliding_window_view(np.pad(mask, 1), (3, 3)).any((2, 3))
