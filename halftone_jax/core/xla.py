@@ -54,7 +54,7 @@ def apart(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def gather(table: Any, indices: jax.Array, run: int = 0) -> jax.Array:
+def entries_at(table: Any, indices: jax.Array, run: int = 0) -> jax.Array:
     """table[indices], with any entry for an index outside it; or a `run` of entries from each.
 
     A look-up does not vectorise, and would take that from all the work fused with it.

@@ -20,7 +20,7 @@ from jax.typing import DTypeLike
 
 from halftone_jax.core import backend
 from halftone_jax.core.pixels import WHITE
-from halftone_jax.core.xla import apart, as_one_kernel, gather, split_words
+from halftone_jax.core.xla import apart, as_one_kernel, entries_at, split_words
 from halftone_jax.methods.colour.palette import LUMA, MAX_COLOURS, Palette
 from halftone_jax.methods.tones import in_dtype, light_of, to_light
 
@@ -92,10 +92,10 @@ class Inks:
     def nearest(self, value: jax.Array) -> jax.Array:
         """The words [lanes] of the nearest colours, for values within a white of the cube."""
         if self.table is None:
-            return gather(self.words, self._compare(_as_compared(value, self.linear)))
+            return entries_at(self.words, self._compare(_as_compared(value, self.linear)))
         cells, blocks = self.table
         cell, place = _cell_and_place(jnp.clip(channel >> 8, 0, 255) for channel in value)
-        return gather(blocks, gather(cells, cell) * _PER_CELL + place.astype(jnp.uint16))
+        return entries_at(blocks, entries_at(cells, cell) * _PER_CELL + place.astype(jnp.uint16))
 
     def error(self, value: jax.Array, words: jax.Array) -> jax.Array:
         """An error wider than the palette's gaps is out of gamut, and loses a quarter.
@@ -108,27 +108,27 @@ class Inks:
             return widest_gap - jnp.maximum(jnp.maximum(red, green), blue) >> 31
 
         levels = words[None] >> 8 * jnp.arange(3, dtype=jnp.int32)[:, None] & 255
-        light = gather(light_of(_LEVELS, True), levels) if self.linear else levels * 257
+        light = entries_at(light_of(_LEVELS, True), levels) if self.linear else levels * 257
         error = value - light
         all_ones_if_far = apart(loss)(error, self.spacing[1])
         return jnp.clip(error - (error >> 2 & all_ones_if_far[None]), -WHITE, WHITE)
 
     def indices(self, ranks: jax.Array) -> jax.Array:
         """The places in the palette of these ranks."""
-        return gather((self.codes >> 24).astype(jnp.uint8), ranks)
+        return entries_at((self.codes >> 24).astype(jnp.uint8), ranks)
 
     def paint(self, ranks: jax.Array, dtype: DTypeLike) -> jax.Array:
         """The image [..., 3] whose pixels are the codes of these ranks."""
 
         def by_rows(codes: jax.Array, rows: jax.Array) -> jax.Array:  # The words stay in the cache.
             def of_row(row: jax.Array) -> jax.Array:
-                return split_words(gather(codes, row), 3)
+                return split_words(entries_at(codes, row), 3)
 
             return backend.map_items(of_row, rows, item_bytes=8 * rows.shape[1], alone=True)
 
         rows = ranks.reshape(-1, ranks.shape[-1])
         levels = as_one_kernel(by_rows)(self.codes, rows).reshape(*ranks.shape, 3)
-        return levels if levels.dtype == dtype else gather(in_dtype(_LEVELS, dtype), levels)
+        return levels if levels.dtype == dtype else entries_at(in_dtype(_LEVELS, dtype), levels)
 
     def _compare(self, value: jax.Array) -> jax.Array:
         def compare(group: jax.Array, least: jax.Array) -> jax.Array:
@@ -188,7 +188,7 @@ def _tabulate(colours: jax.Array, words: jax.Array) -> tuple[jax.Array, jax.Arra
     cells = cells.at[_cell_and_place(levels)[0]].max(MAX_COLOURS + ranks)
     places = (levels & -side)[:, None] + jnp.arange(side, dtype=jnp.int32)[None, :, None]
     whole = jnp.broadcast_to(words[:, None], (MAX_COLOURS, _PER_CELL))
-    fine = gather(words, nearest_on_grid(2 * places)).reshape(_PER_CELL, -1).T
+    fine = entries_at(words, nearest_on_grid(2 * places)).reshape(_PER_CELL, -1).T
     return cells.astype(jnp.uint16), jnp.concatenate([whole, fine]).ravel()
 
 

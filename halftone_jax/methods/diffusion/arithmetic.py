@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from halftone_jax.core.pixels import WHITE
-from halftone_jax.core.xla import gather, split_words
+from halftone_jax.core.xla import entries_at, split_words
 from halftone_jax.methods.colour.inks import Inks, rank_of
 from halftone_jax.methods.diffusion.layout import to_words
 from halftone_jax.methods.tones import Tones
@@ -80,7 +80,7 @@ class Quantizer:
         if self.nearest is None:
             all_ones_if_white = (WHITE // 2 - value) >> 31  # A select could become a branch.
             return all_ones_if_white & WHITE, all_ones_if_white & 1
-        entry = gather(self.nearest, jnp.clip(value, 0, WHITE).astype(jnp.uint16))
+        entry = entries_at(self.nearest, jnp.clip(value, 0, WHITE).astype(jnp.uint16))
         return entry >> 8, entry & 255
 
     def pack(self, indices: jax.Array) -> jax.Array:

@@ -24,7 +24,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from halftone_jax.core import backend
-from halftone_jax.core.xla import apart, as_one_kernel, gather
+from halftone_jax.core.xla import apart, as_one_kernel, entries_at
 from halftone_jax.methods.diffusion.arithmetic import BLOCK, Quantizer, Taps
 from halftone_jax.methods.diffusion.layout import (
     in_whole_blocks,
@@ -59,7 +59,7 @@ def diffuse(
     image, row, pack = jnp.ogrid[:images, :height, : -(-width // BLOCK) * quantizer.packs_per_block]
     period = jnp.maximum(_blocks_per_row(taps, size[1]), rows)
     first = ((row // rows * period + row % rows) * quantizer.packs_per_block) * rows + row % rows
-    return gather(skewed.ravel(), apart(jnp.add)(first * images, image) + pack * rows * images)
+    return entries_at(skewed.ravel(), apart(jnp.add)(first * images, image) + pack * rows * images)
 
 
 def _blocks_per_row(taps: Taps, width: int | jax.Array) -> int | jax.Array:
@@ -115,7 +115,7 @@ def _scan(
     def run_block(words: jax.Array, starts: jax.Array, time: jax.Array, state: Any) -> Any:
         ring, delay_line, values, choices, first, col, out = state
         first = jnp.where(col == 0, starts, first + words_per_block)
-        block = gather(words, first, words_per_block).T
+        block = entries_at(words, first, words_per_block).T
 
         def run_pixel(k: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
             ring, delay_line, values, choices = state

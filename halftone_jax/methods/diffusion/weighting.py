@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from halftone_jax.core.pixels import WHITE
-from halftone_jax.core.xla import gather
+from halftone_jax.core.xla import entries_at
 from halftone_jax.methods.colour.inks import Inks
 from halftone_jax.methods.diffusion.arithmetic import SHARE_BITS, to_shares
 from halftone_jax.methods.diffusion.kernel import VariableKernel
@@ -57,7 +57,7 @@ class VariableWeighting:
         gray = lax.div(self._way(pixels) + _PER_8_BIT_STEP // 2, jnp.int32(_PER_8_BIT_STEP))
 
         # One look-up fetches all, because look-ups do not vectorise.
-        entries = gather(_packed_table(self.kernel), gray.astype(jnp.uint8))
+        entries = entries_at(_packed_table(self.kernel), gray.astype(jnp.uint8))
         if self.kernel.modulation is None:
             return Notes(pixels, entries)
         noise = pixel_noise(self.seeds, row, cols) >> 25
