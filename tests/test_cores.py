@@ -35,6 +35,14 @@ def test_parts_are_joined_in_order(batch, most):
     assert len(set(lengths)) == 1 and lengths[0] <= (most or 4)
 
 
+def test_a_large_picture_is_handed_over_aligned(monkeypatch):
+    monkeypatch.setattr(cores, "_FRESH_BYTES", 100)
+    picture, seen = np.arange(400, dtype=np.uint16).reshape(20, 20)[1:, ::-1], []
+    cores.over_batch(Partial(lambda array: seen.append(array) or jnp.zeros(1)), (), picture, work=1)
+    assert seen[0].ctypes.data % 64 == 0
+    np.testing.assert_array_equal(seen[0], picture, strict=True)
+
+
 def test_threads_keep_64_bit_mode():
     with jax.enable_x64():
         assert (

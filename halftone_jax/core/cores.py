@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 COUNT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _ALIGNMENT = 64
+_FRESH_BYTES = 1 << 25  # From this size, malloc always asks the system for new pages.
 _POOL = ThreadPoolExecutor(COUNT)
 
 
@@ -85,7 +86,7 @@ def _in_parts(
 
 def _aligned(array: Any) -> Any:
     """A large array, where JAX can use it in place. Its own copy would lack NumPy's huge pages."""
-    if not isinstance(array, np.ndarray) or array.nbytes < backend.CPU.call_bytes:
+    if not isinstance(array, np.ndarray) or array.nbytes < _FRESH_BYTES:
         return array
     memory = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
     copy = np.ndarray(array.shape, array.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
