@@ -52,7 +52,8 @@ def scanned(photo: np.ndarray, pitch: float, random: np.random.Generator) -> Pri
         cell = np.round(_FINE * pitch * np.exp(1j * np.radians(angle % 90)))
         picture = Image.fromarray(tone).resize(sheets.shape[:1:-1], Image.Resampling.BICUBIC)
         dots = np.minimum(spread * ndimage.uniform_filter(_plate(picture, cell, spot), 3), 1)
-        screens.append((abs(cell) / _FINE, (_angle(dots, cell) + skew) % 90))
+        cell = _true_cell(dots, cell)
+        screens.append((abs(cell) / _FINE, (np.degrees(np.angle(cell)) + skew) % 90))
         for sheet, cover in zip(sheets, (dots, _mean_cover(picture, dots)), strict=True):
             for channel, density in zip(sheet, densities, strict=False):
                 channel *= 1 - cover * np.float32(1 - 10**-density)
@@ -91,13 +92,19 @@ def _plate(picture: Image.Image, cell: complex, spot: str) -> np.ndarray:
     return (np.asarray(Image.open(io.BytesIO(made.stdout)).convert("L")) == 0).astype(np.float32)
 
 
-def _angle(dots: np.ndarray, cell: complex) -> float:
-    """Ghostscript lays some cells mirrored. The plate repeats along the one that it took."""
-    right, up = int(cell.real), int(cell.imag)
-    rising, falling = (
-        abs(np.roll(dots, (down, right), (0, 1)) - dots).mean() for down in (-up, up)
-    )
-    return float(np.degrees(np.angle(cell))) * (1 if rising <= falling else -1)
+def _true_cell(dots: np.ndarray, asked: complex) -> complex:
+    """Ghostscript may take a cell beside that asked for, or mirror it. The plate repeats by it."""
+    near = [asked + right + 1j * up for right in (0, -1, 1) for up in (0, -1, 1)]
+    margin = int(abs(asked)) + 3
+    height, width = np.subtract(dots.shape, 2 * margin)
+
+    def shifted(cell: complex) -> np.ndarray:
+        return dots[margin - int(cell.imag) :, margin + int(cell.real) :][:height:7, :width]
+
+    def unlikeness(cell: complex) -> float:
+        return sum(abs(shifted(side) - shifted(0)).mean() for side in (cell, 1j * cell))
+
+    return min([*near, *np.conj(near)], key=unlikeness)
 
 
 def _mean_cover(picture: Image.Image, dots: np.ndarray) -> np.ndarray:
