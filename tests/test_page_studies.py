@@ -19,7 +19,7 @@ def results_of(folder):
 
 
 def test_a_short_training_learns_to_tell_dots_from_paper(tmp_path):
-    flags = ["--pages=60", "--steps=100", "--batch_size=4", "--width=8", "--max_photos=24"]
+    flags = ["--pages=60", "--steps=400", "--batch_size=4", "--width=8", "--max_photos=24"]
     folder = launch.run(["--study=region_network", *flags, f"--output_dir={tmp_path}"])
     network = region_network.load(folder / "model.npz")
     page = np.full((256, 512), 255, np.uint8)

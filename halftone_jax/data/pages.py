@@ -36,7 +36,7 @@ _SCREENS = [
     for spec in (*catalog.METHODS.values(), *catalog.PROGRAM_SCREENS.values())
     if spec.family == "ordered" and spec is not catalog.METHODS["threshold"]
 ]
-_OTHER_METHODS = ("knuth", "mese_16", "dbs", "riemersma", "random", "ostromoukhov")
+_OTHER_METHODS = ("knuth", "mese_16", "dbs", "riemersma", "random", "random", "ostromoukhov")
 
 
 class Content(enum.IntEnum):
@@ -66,12 +66,15 @@ def drawn_pages(photos: np.ndarray, random: Random) -> Iterator[DrawnPage]:
     digital = _digital(random, _subjects(random, photos, _AT_ONCE))
     two_level = [sheet for sheet in digital if np.isin(sheet.pixels[::3, ::3], (0, 255)).all()]
     blurred = [_Sheet(_resampled(random, dots), Content.RESAMPLED) for dots, _ in two_level[:2]]
-    blurred += [_printed(random, picture) for picture in _subjects(random, photos, 4)]
+    blurred += [
+        _printed(random, picture, is_fine=index < 2)
+        for index, picture in enumerate(_subjects(random, photos, 5))
+    ]
     bold = [sheet for sheet in blurred if _survives_a_threshold(sheet.pixels)]
     texts = [_Sheet(_text(random), Content.OTHER) for _ in range(3)]
     others = [_Sheet(_other(random, photos, texts[0].pixels), Content.OTHER) for _ in range(10)]
     for _ in range(PAGES_A_CALL):
-        is_scanned, is_bilevel = random.random(2) < (0.42, 0.55)
+        is_scanned, is_bilevel = random.random(2) < (0.46, 0.6)
         is_jpeg = random.random() < (0.05 if is_bilevel else 0.35)
         halftones = bold if is_bilevel else blurred
         if not is_scanned:  # A threshold or JPEG would wipe out the faint dots of many grays.
@@ -115,7 +118,7 @@ def _digital(random: Random, gray: np.ndarray) -> list[_Sheet]:
     if (kind := random.random()) < 0.35:
         grids = np.array([random_methods.kernel(random, 2) for _ in gray], np.float32)
         indices = list(sources.by_kernels(random, gray, grids, serpentine=kind < 0.1))
-    elif kind < 0.8:
+    elif kind < 0.76:
         indices = sources.by_screens(random, gray, _SCREENS)
     else:
         indices = list(
@@ -133,10 +136,18 @@ def _resampled(random: Random, dots: np.ndarray) -> np.ndarray:
     return _to_side(augmentation.resampled(random, dots), is_sharp=True)
 
 
-def _printed(random: Random, picture: np.ndarray) -> _Sheet:
-    """On white paper and without noise, which a whole page gets later."""
-    pitch = log_uniform(random, *((1.7, 4) if random.random() < 0.4 else (3, 24)))
-    inks = 4 if random.random() < 0.15 else 1
+def _printed(random: Random, picture: np.ndarray, *, is_fine: bool) -> _Sheet:
+    """On white paper and without noise, which a whole page gets later.
+
+    A fine screen is so blurred that a threshold keeps its dots in the midtones alone.
+    """
+    pitch = log_uniform(random, *((1.7, 3.6) if is_fine else (2, 24)))
+    blur = (
+        pitch * random.uniform(0.14, 0.36)
+        if is_fine
+        else random.uniform(0.2, min(0.2 * pitch, 1.5))
+    )
+    inks = 4 if random.random() < 0.2 else 1
     press = printing.Press(
         pitch=pitch,
         angles=(np.float32([-30, 30, -45, 0]) + random.choice([45, random.uniform(0, 180)])).astype(
@@ -148,9 +159,7 @@ def _printed(random: Random, picture: np.ndarray) -> _Sheet:
         dot_gain=random.uniform(-0.03, 0.2),
         roughness=random.uniform(0, 0.09),
     )
-    scanner = printing.Scanner(
-        blur=random.uniform(0.2, min(0.2 * pitch, 1.5)), warp=random.uniform(0, 1.5)
-    )
+    scanner = printing.Scanner(blur=blur, warp=random.uniform(0, 1.5))
     if inks > 1:
         picture = (255 * (picture / 255) ** random.lognormal(0, 0.4, (3, 1, 1))).astype(np.uint8)
     key = jax.random.key(random.integers(2**31))
@@ -172,19 +181,21 @@ def _text(random: Random) -> np.ndarray:
 
 
 def _other(random: Random, photos: np.ndarray, text: np.ndarray) -> np.ndarray:
-    def photo() -> np.ndarray:
+    def photo(most_grain: float = 12) -> np.ndarray:
         [picture] = augmentation.pictures(random, photos, 1)
         if random.random() < 0.3:  # Shrunk, it has finer texture.
             picture = np.asarray(Image.fromarray(picture).reduce(2))
         picture = _to_side(picture, is_sharp=random.random() < 0.8)
         if random.random() < 0.25:
-            grain = random.standard_normal(picture.shape, np.float32) * random.uniform(1, 12)
+            grain = random.standard_normal(picture.shape, np.float32) * random.uniform(
+                1, most_grain
+            )
             picture = (picture + grain).clip(0, 255).astype(np.uint8)
         return picture
 
     def posterised() -> np.ndarray:
         steps = random.choice([1, 1, 1, 2, 3, 7, 15])
-        return (np.round(photo() * np.float32(steps / 255)) * (255 / steps)).astype(np.uint8)
+        return (np.round(photo(3) * np.float32(steps / 255)) * (255 / steps)).astype(np.uint8)
 
     def code() -> np.ndarray:
         side = int(random.integers(SIDE // 8, SIDE + 1))
@@ -197,7 +208,7 @@ def _other(random: Random, photos: np.ndarray, text: np.ndarray) -> np.ndarray:
         photo: 6,
         posterised: 4,
         code: 2,
-        lambda: line_art.edge_drawing(random, photo()): 2,
+        lambda: line_art.edge_drawing(random, photo(3)): 2,
         lambda: line_art.ruled(random, text): 2,
         **{functools.partial(draw, random, SIDE): 1.3 for draw in _DRAWINGS},
     }
@@ -216,9 +227,9 @@ _DRAWINGS = (
 
 
 def _survives_a_threshold(pixels: np.ndarray) -> bool:
-    """Whether dots are left in a good part of it."""
+    """Whether dots are left in much of it, or close together in its midtones."""
     edges = np.diff(pixels > 128, append=False).reshape(SIDE // 32, 32, -1, 32).mean((1, 3))
-    return bool((edges > 0.04).mean() > 0.35)
+    return bool((edges > 0.04).mean() > 0.35 or (edges > 0.13).mean() > 0.08)
 
 
 def _pasted(

@@ -29,7 +29,7 @@ def halftone_mask(is_ink: np.ndarray) -> np.ndarray:
     bits = np.unpackbits(_words(found).astype(">u4").view(np.uint8), 1).view(bool)
     for picture in page, half, found:
         lept.pixDestroy(ctypes.byref(picture))
-    doubled = np.pad(bits, (0, 1)).repeat(2, 0).repeat(2, 1)
+    doubled = np.pad(bits, (0, 8)).repeat(2, 0).repeat(2, 1)
     return doubled[: len(is_ink), : is_ink.shape[1]]
 
 

@@ -10,7 +10,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from PIL import Image
 
 import halftone_jax as hj
 from experiments.datasets import PhotoReader, PhotoSettings
@@ -134,23 +133,17 @@ def _real_pages(labels: Path) -> Outcome:
         masks = {"ours": np.any([np.zeros(shape, bool), *(one.mask for one in answer.regions)], 0)}
         if leptonica.library():
             gray = page.pixels if page.pixels.ndim == 2 else page.pixels[1]
-            masks["Leptonica"] = leptonica.halftone_mask(
-                gray < Image.fromarray(gray).getextrema()[1] / 2
-            )
-        figures[row["file"]] = counts = {
-            "screen_state": row["screen_state"],
-            "verdict": answer.verdict,
-            "boxed": int(truth.sum()),
-            "rest": int((~truth).sum()),
-            **{
-                name: [int((mask & part).sum()) for part in (truth, ~truth)]
-                for name, mask in masks.items()
-            },
+            masks["Leptonica"] = leptonica.halftone_mask(gray < gray.max() / 2)
+        totals = int(truth.sum()), int((~truth).sum())
+        counts = {
+            name: [int((m & part).sum()) for part in (truth, ~truth)] for name, m in masks.items()
         }
+        about = {"screen_state": row["screen_state"], "verdict": answer.verdict}
+        figures[row["file"]] = {**about, "boxed": totals[0], "rest": totals[1], **counts}
         shares = [
             f"{100 * count / total:.1f}" if total else "-"
-            for name in masks
-            for count, total in zip(counts[name], (counts["boxed"], counts["rest"]), strict=True)
+            for pair in counts.values()
+            for count, total in zip(pair, totals, strict=True)
         ]
         rows.append([row["file"], row["screen_state"] or "no picture", answer.verdict, *shares])
     peers = ["Leptonica's", "Leptonica's"] if leptonica.library() else []

@@ -25,7 +25,7 @@ from halftone_jax.models.region_network import CELL, FINE, MEDIA, MULTIPLE
 
 _HELD = 100  # Calls in 700 MB.
 _SMALL_PAGES = 0.12  # The share that are a small file, repeated to fill the crop.
-_DOTLESS_WEIGHT = 0.2  # Of the parts of a picture that are solid ink or paper.
+_DOTLESS_WEIGHT = 0.35  # Of the parts of a picture that are solid ink or paper.
 _OTHER_WEIGHT, _MEDIUM_WEIGHT = 0.3, 0.15  # In the loss.
 
 
