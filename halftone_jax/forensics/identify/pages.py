@@ -21,6 +21,7 @@ from halftone_jax.forensics.identify.media import identify_area, most_telling
 from halftone_jax.forensics.identify.palettes import identify_palette
 from halftone_jax.forensics.identify.prints import Dpi
 from halftone_jax.forensics.identify.splices import find_splice, without_seam
+from halftone_jax.forensics.identify.traced_prints import with_traced_print
 from halftone_jax.forensics.identify.whole_files import filling_area
 from halftone_jax.forensics.regions import Area, Layout, find_areas
 
@@ -29,7 +30,6 @@ Model = Identifier | Callable[[np.ndarray], Identification]
 
 _LARGEST_DOT = 4  # Pixels. The region network has seen no digital dots larger than this.
 _MOST_SPLICES = 16
-_SURE_PALETTE = 0.75  # Of a dither without a name. Thin lines in flat artwork reach about 0.65.
 
 
 def identify(
@@ -99,6 +99,7 @@ def identify_page(page: np.ndarray, dpi: Dpi = None, model: Model | None = None)
     page = to_bytes(with_ones_as_white(page))
     layout = layout_of(page, model)
     regions = [region for area in layout.areas for region in _regions(page, area, dpi, model)]
+    regions = with_traced_print(page, regions, dpi)
     if palette := _palette_answer(page, regions):
         regions = [Region.of(palette, Area.whole(page.shape), page.shape)]
     if not regions:
@@ -135,9 +136,7 @@ def _palette_answer(page: np.ndarray, regions: Sequence[Region]) -> Identificati
     if is_two_level(page) and page.ndim == 2:  # Spares a 1-bit page the count of its colours.
         return None
     answer = identify_palette(np.broadcast_to(page, (3, *page.shape[-2:])))
-    if not (answer and answer.family and (answer.method or answer.confidence > _SURE_PALETTE)):
-        return None
-    return dataclasses.replace(answer, medium="digital")
+    return dataclasses.replace(answer, medium="digital") if answer and answer.family else None
 
 
 def _is_separable(crop: np.ndarray) -> bool:
