@@ -81,4 +81,4 @@ def _as_blocks(plane: np.ndarray, side: int) -> np.ndarray:
 
 
 def _spread(mask: np.ndarray) -> np.ndarray:
-    return np.lib.stride_tricks.sliding_window_view(np.pad(mask, 1), (3, 3)).any((2, 3))
+    return np.lib.stride_tricks.sliding_window_view(np.pad(mask, 1), (3, 3)).sum((2, 3)) > 0
