@@ -64,6 +64,13 @@ def test_each_ink_has_its_screen():
     assert {(round(screen["pitch"], 1), screen["lpi"]) for screen in screens} == {(5.2, None)}
 
 
+def test_a_weak_yellow_is_found_beside_coarse_inks():
+    cyan, magenta, yellow = in_three_inks(11.5) / 255
+    blue = (0.6 + 0.4 * cyan) * (0.4 + 0.6 * magenta) * (0.85 + 0.15 * yellow)
+    screens = find_screens(np.stack([cyan, magenta, blue]))
+    assert [round(screen.angle) for screen in screens if screen.ink == "yellow"] == [1]
+
+
 def test_lines_have_the_angle_in_which_they_run():
     (screen,) = find_screens(printed(PHOTO, 6, 130, lines=True))
     assert (screen.pitch, screen.angle) == pytest.approx((6, 130), rel=0.003)

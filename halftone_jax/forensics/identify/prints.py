@@ -120,6 +120,8 @@ def find_screens(crop: np.ndarray, dpi: Dpi = None) -> tuple[PrintScreen, ...]:
         return ()
     if (np.linalg.norm(peaks.amplitudes, axis=1) > 0.4 * lattices[0].size).sum() > _MOST_RIVALS:
         return ()
+    if tiles.shape[1] == 3 and 1 < len(lattices) < len(INKS):
+        lattices += _hidden_yellow(tiles, lattices, aspect)
     inks = _inks(lattices, tiles.mean((0, 2, 3)))
     return tuple(
         _measured(lattice, ink, dpi, _has_harmonics(lattice, peaks, resolution))
@@ -222,6 +224,22 @@ def _fundamentals(lattices: list[_Lattice], resolution: float) -> list[_Lattice]
         ):
             kept.append(lattice)
     return kept
+
+
+def _hidden_yellow(tiles: np.ndarray, found: list[_Lattice], aspect: float) -> list[_Lattice]:
+    """Yellow lies only 15 degrees from two stronger inks. Blue less red and green shows it."""
+    rows = np.moveaxis(tiles[:, :, ::5], 1, -1)
+    steps = (rows[:, :, 2:] - rows[:, :, :-2]).reshape(-1, 3)
+    shares = np.linalg.solve(
+        steps[:, :2].T @ steps[:, :2] + np.eye(2), steps[:, :2].T @ steps[:, 2]
+    )
+    alone = np.tensordot(np.float32([*-shares, 1]), tiles, (0, 1))[:, None]
+    resolution, known = 1 / min(tiles.shape[2:]), np.concatenate([other.waves for other in found])
+    for lattice in _dot_lattices(spectral_peaks(alone, _LEAST_HEIGHT), aspect, resolution)[:1]:
+        is_new = wave_distances(lattice.waves, known).min() > 1.5 * resolution
+        if is_new and abs(lattice.frequency / found[0].frequency - 1) < 0.15:
+            return [lattice._replace(amplitudes=lattice.amplitudes * ABSORPTION[2])]
+    return []
 
 
 def _is_screen(lattice: _Lattice, tiles: np.ndarray) -> bool:
