@@ -25,7 +25,8 @@ def figures(
     if not wanted:
         return {}
     view = samples.View(samples.unchanged, settings.distortion_steps if steps is None else steps)
-    names, shown = {name for name, _ in wanted}, {}
+    names = {name for name, _ in wanted}
+    shown: dict = {}
     batches = reader.stream(
         [f for f in reader.files if f.name in names], samples.batch_size(settings)
     )

@@ -173,7 +173,9 @@ def _claim(home: RunFolder, job: Job, *, overwrite: bool, resume: bool) -> tuple
     _promote_replacement(home)
     folder = home
     try:
-        inputs = {} if job.axes else getattr(job.settings, "input_checksums", dict)()
+        inputs: dict[str, str] = (
+            {} if job.axes else getattr(job.settings, "input_checksums", dict)()
+        )
     except (ValueError, OSError):
         with contextlib.suppress(OSError):
             home.path.rmdir()

@@ -85,7 +85,7 @@ def dense_script(random: Random, size: int) -> np.ndarray:
             ImageDraw.Draw(canvas).line(ends.ravel().tolist(), 0, max(4, side // 4))
         glyph[:] = np.asarray(canvas)
     small = glyphs.reshape(-1, side, 4, side, 4).mean((2, 4)).astype(np.uint8)
-    small = np.pad(small, ((0, 0), (0, random.integers(1, side)), (0, 0)), constant_values=255)
+    small = np.pad(small, ((0, 0), (0, int(random.integers(1, side))), (0, 0)), constant_values=255)
     chosen = small[random.integers(len(small), size=(size // side + 1,) * 2)]
     return np.concatenate(np.concatenate(chosen, 1), 1)[:size, :size]
 

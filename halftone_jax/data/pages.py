@@ -6,7 +6,7 @@ and are left clean or go through a scanner.
 
 import enum
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -26,6 +26,7 @@ from halftone_jax.data import (
 )
 from halftone_jax.data.line_art import log_uniform
 from halftone_jax.methods import catalog
+from halftone_jax.methods.ordered import Screen
 
 Random = np.random.Generator
 
@@ -34,8 +35,9 @@ PAGES_A_CALL, _AT_ONCE = 20, 4
 _SCREENS = [
     spec.tile
     for spec in (*catalog.METHODS.values(), *catalog.PROGRAM_SCREENS.values())
-    if spec.family == "ordered" and spec is not catalog.METHODS["threshold"]
+    if isinstance(spec, Screen) and spec.family == "ordered" and spec.tile.size > 1
 ]
+_DOT_SHARES = 0.35, 0.25, 0.25, 0.05, 0.05, 0.05  # Of `printing.DOT_SHAPES`.
 _OTHER_METHODS = ("knuth", "mese_16", "dbs", "riemersma", "random", "random", "ostromoukhov")
 
 
@@ -148,14 +150,11 @@ def _printed(random: Random, picture: np.ndarray, *, is_fine: bool) -> _Sheet:
         else random.uniform(0.2, min(0.2 * pitch, 1.5))
     )
     inks = 4 if random.random() < 0.2 else 1
+    black = random.choice([45, random.uniform(0, 180)])
     press = printing.Press(
         pitch=pitch,
-        angles=(np.float32([-30, 30, -45, 0]) + random.choice([45, random.uniform(0, 180)])).astype(
-            "f4"
-        ),
-        dot_shape=int(
-            random.choice(len(printing.DOT_SHAPES), p=[0.35, 0.25, 0.25, 0.05, 0.05, 0.05])
-        ),
+        angles=np.array([black - 30, black + 30, black - 45, black], np.float32),
+        dot_shape=int(random.choice(len(_DOT_SHARES), p=_DOT_SHARES)),
         dot_gain=random.uniform(-0.03, 0.2),
         roughness=random.uniform(0, 0.09),
     )
@@ -168,10 +167,10 @@ def _printed(random: Random, picture: np.ndarray, *, is_fine: bool) -> _Sheet:
 
 @jax.jit
 def _scan_of(
-    key: jax.Array, picture: jax.Array, *settings: printing.Press | printing.Scanner
+    key: jax.Array, picture: jax.Array, press: printing.Press, scanner: printing.Scanner
 ) -> jax.Array:
     """Compiled on its own, so that the reference is never worked out."""
-    return printing.print_and_scan(key, picture, *settings).pixels
+    return printing.print_and_scan(key, picture, press, scanner).pixels
 
 
 def _text(random: Random) -> np.ndarray:
@@ -204,7 +203,7 @@ def _other(random: Random, photos: np.ndarray, text: np.ndarray) -> np.ndarray:
         )
         return np.pad(modules, (0, SIDE), "wrap")[:SIDE, :SIDE]
 
-    kinds = {
+    kinds: dict[Callable[[], np.ndarray], float] = {
         photo: 6,
         posterised: 4,
         code: 2,
@@ -212,9 +211,8 @@ def _other(random: Random, photos: np.ndarray, text: np.ndarray) -> np.ndarray:
         lambda: line_art.ruled(random, text): 2,
         **{functools.partial(draw, random, SIDE): 1.3 for draw in _DRAWINGS},
     }
-    return list(kinds)[
-        random.choice(len(kinds), p=np.divide([*kinds.values()], sum(kinds.values())))
-    ]()
+    shares = np.divide([*kinds.values()], sum(kinds.values()))
+    return [*kinds][int(random.choice(len(kinds), p=shares))]()
 
 
 _DRAWINGS = (
@@ -237,10 +235,10 @@ def _pasted(
 ) -> DrawnPage:
     def any_sheet(*shares: float) -> _Sheet:
         blank = [_Sheet(np.full((SIDE, SIDE), 255, np.uint8), Content.PAPER)]
-        sheets = (halftones, texts, others, blank)[random.choice(4, p=shares)] or others
-        pixels, content = sheets[random.integers(len(sheets))]
+        sheets = (halftones, texts, others, blank)[int(random.choice(4, p=shares))] or others
+        pixels, content = sheets[int(random.integers(len(sheets)))]
         if content > Content.OTHER and random.random() < 0.1:  # Type on a picture or a tint.
-            type_ = texts[random.integers(len(texts))].pixels
+            type_ = texts[int(random.integers(len(texts)))].pixels
             pixels = (
                 np.minimum(pixels, type_) if random.random() < 0.7 else np.maximum(pixels, ~type_)
             )
@@ -296,7 +294,9 @@ def _scanned(random: Random, pixels: np.ndarray) -> np.ndarray:
     blur = random.choice([0.1, random.uniform(0.3, 0.8)], p=[0.7, 0.3])
     looks = blur, 0.04 * random.random() ** 2, random.uniform(0, 1.5) * (random.random() < 0.3)
     key = jax.random.key(random.integers(2**31))
-    return np.asarray(_through_optics(key, np.asarray(canvas), ink, light, np.float32(looks)))
+    return np.asarray(
+        _through_optics(key, np.asarray(canvas), ink, light, np.array(looks, np.float32))
+    )
 
 
 @jax.jit

@@ -154,9 +154,13 @@ def is_halftone(gray: UInt8[np.ndarray, "h w"]) -> bool:
     counts = np.bincount(rows.ravel(), minlength=256)
     grays, steps = np.flatnonzero(counts), abs(np.diff(rows.astype(np.int16)))
     if len(grays) <= _MOST_GRAYS:
-        return grays.tolist() == [0, 255] or np.count_nonzero(steps) > _LEAST_EDGES * rows.size
+        return grays.tolist() == [0, 255] or bool(
+            np.count_nonzero(steps) > _LEAST_EDGES * rows.size
+        )
     midtones = counts[48:208].sum() / rows.size
-    return midtones < 0.15 and np.count_nonzero(steps > 127) > _LEAST_BLURRED_EDGES * rows.size
+    return bool(
+        midtones < 0.15 and np.count_nonzero(steps > 127) > _LEAST_BLURRED_EDGES * rows.size
+    )
 
 
 def _read_squares(

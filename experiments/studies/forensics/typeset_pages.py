@@ -92,7 +92,10 @@ def line_art(random: Random, photo: np.ndarray) -> Iterator[tuple[str, np.ndarra
             ),
         )
     side = random.choice([1, 2, 3, 4, 8, 16, 25])
-    yield "checkerboards", (np.indices(random.integers(128, 600, 2)) // side).sum(0) % 2 == 0
+    yield (
+        "checkerboards",
+        (np.indices(random.integers(128, 600, 2).tolist()) // side).sum(0) % 2 == 0,
+    )
     lines = f"-400 {random.uniform(2, 9)} 400 {{-400 moveto 0 800 rlineto stroke}} for"
     hatching = [
         f"{random.uniform(0, 0.8)} setlinewidth {random.choice([0, 30, 45, 60, 90])} rotate"
