@@ -123,7 +123,7 @@ def test_a_photo_beside_a_halftone_stays_as_it_is():
 
 def test_a_scanned_page_has_a_print_with_its_ruling():
     press, scanner = printing.Press(pitch=5.0), printing.Scanner(noise=0.01)
-    scan = printing.print_and_scan(jax.random.key(0), page_with(CAT, bilevel=False), press, scanner)
+    scan = printing.print_and_scan(jax.random.key(0), page_with(CAT), press, scanner)
     pixels, reference = np.asarray(scan.pixels), np.asarray(scan.reference)[window(BOXES[0])]
     [region] = hj.identify(pixels, dpi=600).regions
     assert (region.verdict, region.family, region.medium) == ("unknown", "ordered", "print")
@@ -212,6 +212,23 @@ def test_colour_arrays_take_a_channel_axis():
     np.testing.assert_array_equal(np.moveaxis(restored, -1, 0), hj.restore(planes))
     with pytest.raises(ValueError, match="colour"):
         hj.identify(planes, channel_axis=-1)
+
+
+def test_a_shrunk_halftone_is_descreened():
+    shrunk, photo = (
+        np.asarray(Image.fromarray(pixels).resize((384, 384), Image.Resampling.LANCZOS))
+        for pixels in (dots(PORTRAIT, "floyd_steinberg"), PORTRAIT)
+    )
+    answer = hj.identify(shrunk)
+    assert (answer.medium, answer.reason) == ("resampled", "the dots are too blurred to name")
+    assert psnr(hj.restore(shrunk), photo) > best_blur(shrunk, photo)
+
+
+def test_dots_of_0_and_1_restore_to_the_full_range():
+    halftone = dots(CAT, "stucki")
+    np.testing.assert_array_equal(hj.restore(halftone // 255), hj.restore(halftone))
+    palette_image = Image.fromarray(halftone).quantize(2)  # Its indices put white first.
+    np.testing.assert_array_equal(hj.restore(palette_image), hj.restore(halftone))
 
 
 def test_undecided_says_why():

@@ -206,6 +206,9 @@ def _first_line(lines: np.ndarray, near: int, slack: int) -> int:
     unlike = roughness + abs(tone - tone[calmest])
     outside, inside = unlike[calmest], unlike[slack:].mean()
     is_inside = unlike[calmest:] > min(2 * outside + 0.03 * inside, (outside + inside) / 2)
+    # The grays of a photo beside clean dots would hide the few grays of those.
+    if 1 < len(grays := np.unique(around[-2:])) <= 4:
+        is_inside &= np.isin(around[calmest:], grays).mean(1) > 0.7
     return near - slack + calmest + int(is_inside.argmax()) if is_inside.any() else near
 
 

@@ -4,16 +4,20 @@ import dataclasses
 
 import numpy as np
 
+from halftone_jax.core.pixels import is_two_level
+from halftone_jax.features.busy_tiles import busy_tiles
 from halftone_jax.features.channels import channels_of, strongest_channel
 from halftone_jax.features.strokes import has_strokes, is_flat
 from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.identify.identifier import Identifier
 from halftone_jax.forensics.identify.prints import Dpi, PrintScreen, find_screens, repeats_exactly
+from halftone_jax.forensics.identify.resizing import looks_shrunk
 from halftone_jax.forensics.identify.verdicts import identify_dots
 from halftone_jax.forensics.regions import Area
 
 _SURE_NAME = 0.9
 _SURE_AREA, _SURE_TINT = 0.99, 0.997  # At which the region network's word alone is evidence.
+_SURE_1_BIT_PRINT = 0.95
 _COARSE = 3  # A pitch at which a scan's screen is sure to be measured.
 _NO_HALFTONE = Identification("not_halftone")
 Screens = tuple[PrintScreen, ...]
@@ -59,8 +63,19 @@ def identify_area(
     medium = "resampled" if area.medium == "digital" else area.medium
     if screens:
         return dataclasses.replace(printed, medium=medium)
+    return _blurred_dots(crop, area, medium)
+
+
+def _blurred_dots(crop: np.ndarray, area: Area, medium: str) -> Identification:
+    """Dots without a grid or a screen need more than a likely area to count as a halftone."""
+    if is_two_level(crop):  # A threshold leaves a fine screen too few dots to measure.
+        is_halftone = area.confidence > (_SURE_1_BIT_PRINT if medium == "print" else _SURE_AREA)
+    elif looks_shrunk(busy_tiles(strongest_channel(crop))):
+        is_halftone, medium = True, "resampled"
+    else:
+        is_halftone = area.confidence > _SURE_AREA
     blurred = Identification("undecided", medium=medium, reason="the dots are too blurred to name")
-    return blurred if area.confidence >= _SURE_AREA else _NO_HALFTONE
+    return blurred if is_halftone else _NO_HALFTONE
 
 
 def _unnamed_dots(dots: Identification, area: Area) -> Identification:

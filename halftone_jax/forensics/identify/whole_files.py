@@ -68,15 +68,16 @@ def _explains(answer: Identification, tiles: Tiles, model: Identifier) -> bool:
     if not is_busy.any():
         return True
     busy = Tiles(tiles.pixels[is_busy], tiles.corners[is_busy])
-    if answer.thresholds is not None and answer.scale == 1:
-        fits = screen_fits(busy, answer.thresholds)[:, 0, 0]
-        return bool(fits.mean() > LEAST_FIT and fits.min() > LEAST_FIT / 3)
     odds = odds_by_tile(busy.pixels, model)
-    own, none = (
-        odds[:, at]
-        for at in (class_of(answer, model), model.classes.index(identifier.NOT_HALFTONE))
+    own = odds[:, class_of(answer, model)]
+    against = odds[:, model.classes.index(identifier.NOT_HALFTONE)] - own
+    if answer.thresholds is None or answer.scale != 1:
+        return bool((odds.max(1) - own).mean() < _MOST_SHORTFALL and against.max() < _VETO)
+    # Lines of type can fall in step with a screen, but fit it far less well than its own dots do.
+    fits = screen_fits(busy, answer.thresholds)[:, 0, 0]
+    return bool(
+        fits.min() > LEAST_FIT / 3 and fits.mean() > 2 * LEAST_FIT and against.mean() < _VETO
     )
-    return bool((odds.max(1) - own).mean() < _MOST_SHORTFALL and (none - own).max() < _VETO)
 
 
 def _is_evidence(crop: np.ndarray, answer: Identification) -> bool:
