@@ -16,6 +16,7 @@ from experiments.studies.forensics.palette_files import planes
 from halftone_jax.data import drawings, palette_pictures, palette_programs
 from halftone_jax.features.orientations import orient
 from halftone_jax.forensics.identify import palettes
+from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.identify.palettes import identify_palette
 from halftone_jax.forensics.restore.undithering import undither
 from halftone_jax.models import restorer
@@ -148,3 +149,12 @@ def test_both_networks_train_and_can_be_tried(tmp_path, monkeypatch):
     assert results["by_colours"]["panel"]["named_right"] == 1
     assert results["by_colours"]["panel"]["gain"] > 1
     assert [results["labelled"][name]["judged_right"] for name in "AB"] == [1, 0]
+
+
+def test_tight_clusters_of_strong_colours_do_not_derail_the_network():
+    inks = np.array([[200, 35, 100], [225, 105, 48], [255, 200, 20], [90, 175, 230]])
+    shading = np.linspace(-4, 4, 128)[:, None, None] + np.linspace(-1, 1, 256)[:, None]
+    photo = Image.fromarray(np.rint(inks.repeat(64, 0) + shading).clip(0, 255).astype(np.uint8))
+    dots = by_pillow(photo, 16)
+    restored = undither(dots, Identification("known", 1, "sierra_lite", "error_diffusion"))
+    assert abs(restored - planes(photo).astype(int)).mean() < 3

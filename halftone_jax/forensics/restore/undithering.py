@@ -31,6 +31,8 @@ _BLUR, _WIDER_BLUR = np.array([1, 4, 6, 4, 1]) / 16, np.array([1, 2, 3, 4, 3, 2,
 # Lightness and two hues. In photos the hues have little fine detail, and in dithers much.
 _OPPONENTS = np.array([[1, 1, 1], [1.5, 0, -1.5], [-0.87, 1.73, -0.87]], np.float32) / 3
 _MOST_NOISE = 1.5  # In steps of the palette. Any more is an edge.
+_MOST_STEPS = 5  # A pixel that would move further stays as it is.
+_MOST_OUTWARD = 48  # Tight clusters of colours give more, which photos seldom do.
 _NEIGHBOURS = 8
 _OUTWARD_STEPS = 40  # Of a byte, for one step of the palette.
 _FULL_ACTIVITY = (
@@ -142,7 +144,12 @@ def shipped() -> Frozen:
 
 @jax.jit
 def _infer(network: Frozen, planes: jax.Array, recipe: jax.Array) -> jax.Array:
-    return jnp.rint(apply(network, planes[None], recipe[None])[0]).clip(0, 255).astype(jnp.uint8)
+    """One tile. Far from what it was trained on, the network's answers grow without bound."""
+    planes = planes.at[4:].set(planes[4:].clip(128 - _MOST_OUTWARD, 128 + _MOST_OUTWARD))
+    restored = apply(network, planes[None], recipe[None])[0]
+    inner = _middle(planes, restored).astype(jnp.float32)
+    is_sane = (abs(restored - inner[:3]) < _MOST_STEPS * (inner[3:4] + 4)).all(0, keepdims=True)
+    return jnp.rint(jnp.where(is_sane, restored, inner[:3])).clip(0, 255).astype(jnp.uint8)
 
 
 def _middle(planes: jax.Array, like: jax.Array) -> jax.Array:
