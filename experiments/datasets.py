@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from experiments.runner import logs
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.settings import flag
 from halftone_jax.core import user_code
 from halftone_jax.data import distortions, halftones, labels, near_copies, photos, splits
@@ -82,9 +82,9 @@ class ClassSettings(PhotoSettings):
     def __post_init__(self) -> None:
         distortions.parse(self.distortion)
         if self.halftones and self.photos:
-            raise UsageError("pass --photos or --halftones, not both")
+            raise FlagError("pass --photos or --halftones, not both")
         if not self.halftones and len(self.class_methods) < self.least_classes:
-            raise UsageError("--classes needs at least two different methods")
+            raise FlagError("--classes needs at least two different methods")
 
     @functools.cached_property
     def class_methods(self) -> dict[str, catalog.Spec | user_code.PerImage]:
@@ -100,7 +100,7 @@ class ClassSettings(PhotoSettings):
                 method = catalog.lookup(text)
                 name = Path(text).stem if _is_spec_file(text) else catalog_spelling(text)
             if methods.setdefault(name, method) != method:
-                raise UsageError(f"two different methods in --classes are both called {name}")
+                raise FlagError(f"two different methods in --classes are both called {name}")
         return methods
 
     def family_of(self, name: str) -> str:
@@ -133,7 +133,7 @@ class ClassSettings(PhotoSettings):
         scenes = set(photos.spread(sorted({file.scene for file in files}), self.max_photos))
         files = [file for file in files if file.scene in scenes]
         if (count := len({file.label for file in files})) < self.least_classes:
-            raise UsageError(f"too few classes: {count} found in {self.halftones}")
+            raise FlagError(f"too few classes: {count} found in {self.halftones}")
         return files
 
     def input_checksums(self) -> dict[str, str]:
@@ -158,7 +158,7 @@ class SplitSettings(ClassSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if len(self.split) != 3 or not all(self.split):
-            raise UsageError("--split needs three shares above zero, such as 3,1,1")
+            raise FlagError("--split needs three shares above zero, such as 3,1,1")
 
     def split_scenes(self, scenes: np.ndarray) -> splits.Split:
         """Splits photos, or samples, by their scenes. With --halftones, each class is split."""
@@ -228,7 +228,7 @@ class PhotoReader:
         if self.ready_made:
             used = {file.label for file in self.files if file.name in self.scene_of}
             if empty := {file.label for file in self.files} - used:
-                raise UsageError(f"the class {min(empty)} is empty: none of its files can be used")
+                raise FlagError(f"the class {min(empty)} is empty: none of its files can be used")
 
     def stream(self, files: Iterable[Any], batch_size: int) -> Iterator[Batch]:
         """Reads some of the files, in batches that may be short."""
@@ -243,7 +243,7 @@ class PhotoReader:
     def read_all(self) -> photos.Photos:
         """All the photos in memory, at size x size bytes each."""
         if self.ready_made:
-            raise UsageError("this study makes its own halftones; pass --photos, not --halftones")
+            raise FlagError("this study makes its own halftones; pass --photos, not --halftones")
         joined = photos.join_photos(self.batches(256))
         return joined._replace(scenes=self.scenes(joined.names))
 
@@ -300,7 +300,7 @@ class PhotoReader:
             hint = ". For files that are halftones already, pass --halftones"
         elif self._near_copies:
             hint = ". Near copies count as one, unless you pass --nogroup_near_copies"
-        raise UsageError(
+        raise FlagError(
             f"too few photos: {count} {verb} in "
             f"{self.ready_made or self.settings.photos or 'scikit-image'}"
             f"{f' matching {patterns}' if patterns else ''}, and at least {self._min_scenes} "

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from absl import flags
 
 from experiments.runner import flagfiles
-from experiments.runner.flagfiles import Argument, UsageError
+from experiments.runner.flagfiles import Argument, FlagError
 
 T = TypeVar("T")
 
@@ -79,15 +79,15 @@ def parse_flags(values: flags.FlagValues, arguments: Sequence[Argument]) -> None
         if name not in values:
             near = difflib.get_close_matches(name.lower(), list(values), n=1)
             hint = f"did you mean --{near[0]}?" if near else "--help lists this study's flags"
-            raise UsageError(f"{origin}unknown flag --{name}; {hint}")
+            raise FlagError(f"{origin}unknown flag --{name}; {hint}")
         # A shell leaves `--photos=$UNSET` so. In a flagfile, it is how a run stores no path.
         no_path = value == "" and not origin and values[name].flag_type() == "path"
         if no_path or (value is None and not values[name].boolean):
-            raise UsageError(f"{origin}--{name} needs a value, as in --{name}=VALUE")
+            raise FlagError(f"{origin}--{name} needs a value, as in --{name}=VALUE")
         try:
             values[name].parse("true" if value is None else value)
         except flags.IllegalFlagValueError as error:
-            raise UsageError(f"{origin}{error}") from error
+            raise FlagError(f"{origin}{error}") from error
 
 
 def from_flags(cls: type[T], values: flags.FlagValues) -> T:

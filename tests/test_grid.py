@@ -11,7 +11,7 @@ from skimage import data
 import halftone_jax as hj
 from halftone_jax.features.busy_tiles import busy_tiles
 from halftone_jax.forensics.identify.grid import find_grid
-from halftone_jax.forensics.identify.resizing import looks_shrunk
+from halftone_jax.forensics.identify.resampling import looks_shrunk
 
 PHOTO = data.camera()[::2, ::2].copy()
 

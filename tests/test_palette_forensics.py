@@ -15,9 +15,9 @@ from experiments.runner import launch
 from experiments.studies.forensics.palette_files import planes
 from halftone_jax.data import drawings, palette_pictures, palette_programs
 from halftone_jax.features.orientations import orient
-from halftone_jax.forensics.identify import palettes
+from halftone_jax.forensics.identify import palette_verdicts
 from halftone_jax.forensics.identify.answers import Identification
-from halftone_jax.forensics.identify.palettes import identify_palette
+from halftone_jax.forensics.identify.palette_verdicts import identify_palette
 from halftone_jax.forensics.restore.undithering import undither
 from halftone_jax.models import restorer
 
@@ -135,7 +135,7 @@ def test_both_networks_train_and_can_be_tried(tmp_path, monkeypatch):
     flags = "--max_photos=6 --pictures=32 --width=4 --size=192"
     curve = run("palette_identifier", f"{flags} --steps=50 --batch_size=16")["curves"]
     assert curve[-1]["loss"] < curve[0]["loss"] - 0.5
-    assert "sierra_lite" in palettes.load(tmp_path / "palette_identifier/model.npz").names
+    assert "sierra_lite" in palette_verdicts.load(tmp_path / "palette_identifier/model.npz").names
     run("unditherer", f"{flags} --steps=2 --gates=2 --depth=1")
     assert restorer.load(tmp_path / "unditherer/model.npz")["palette"].head.kernel.shape == (4, 12)
 

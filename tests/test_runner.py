@@ -21,7 +21,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 from experiments import datasets, hosts, metrics, reports
 from experiments.runner import flagfiles, launch, logs
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.settings import flag
 
 CONFIGS = Path(__file__).parents[1] / "experiments" / "configs"
@@ -99,7 +99,7 @@ def test_a_flagfile_from_windows_and_the_command_line_after_it():
     ],
 )
 def test_a_bad_line_is_named(line, message):
-    with pytest.raises(UsageError, match=f"my.cfg, line 2: .*{message}"):
+    with pytest.raises(FlagError, match=f"my.cfg, line 2: .*{message}"):
         launch.run([flagfile(f"--count=2\n{line}\n")])
     assert not Path("runs").exists()
 
@@ -111,7 +111,7 @@ def test_the_command_ends_with_one_line(monkeypatch):
 
 
 def test_an_empty_flagfile_is_refused():
-    with pytest.raises(UsageError, match="is empty"):
+    with pytest.raises(FlagError, match="is empty"):
         launch.run([flagfile("\r\n")])
 
 
@@ -131,7 +131,7 @@ def test_the_saved_flags_repeat_a_run_in_a_new_folder():
 def test_results_are_replaced_only_when_asked():
     assert not results("--output_dir=out")["resumed"]
     before = Path("out/results.json").read_bytes()
-    with pytest.raises(UsageError, match="--overwrite"):
+    with pytest.raises(FlagError, match="--overwrite"):
         launch.run(["--output_dir=out"])
     assert Path("out/results.json").read_bytes() == before
     assert results("--output_dir=out", "--resume")["resumed"]
@@ -142,19 +142,19 @@ def test_results_are_replaced_only_when_asked():
 
 def test_somebody_elses_folder_is_left_alone():
     Path("report.md").write_text("mine")
-    with pytest.raises(UsageError, match="not empty"):
+    with pytest.raises(FlagError, match="not empty"):
         launch.run(["--output_dir=."])
-    with pytest.raises(UsageError, match="is a file"):
+    with pytest.raises(FlagError, match="is a file"):
         launch.run(["--output_dir=report.md"])
     Path("checkpoints").mkdir()
-    with pytest.raises(UsageError, match="checkpoints belongs to no run"):
+    with pytest.raises(FlagError, match="checkpoints belongs to no run"):
         launch.run(["--output_dir=.", "--overwrite"])
 
 
 def test_an_interrupted_run_resumes_only_with_its_own_flags():
     with pytest.raises(KeyboardInterrupt):
         launch.run(["--output_dir=out", "--fail"])
-    with pytest.raises(UsageError, match="--count was '1' and is now '2'"):
+    with pytest.raises(FlagError, match="--count was '1' and is now '2'"):
         launch.run(["--output_dir=out", "--count=2"])
     assert results("--output_dir=out")["resumed"]
 
@@ -221,7 +221,7 @@ def test_an_interrupted_overwrite_continues_if_asked():
     with pytest.raises(KeyboardInterrupt):
         launch.run(["--output_dir=out", "--overwrite", "--count=2", "--fail"])
     assert contents() == before
-    with pytest.raises(UsageError, match="--count was '2' and is now '1'"):
+    with pytest.raises(FlagError, match="--count was '2' and is now '1'"):
         launch.run(["--output_dir=out", "--overwrite", "--resume"])
     assert results("--output_dir=out", "--overwrite", "--resume", "--count=2")["resumed"]
     assert Path("out/checkpoints/state").read_text() == "2"
@@ -243,7 +243,7 @@ def test_a_replacement_that_was_cut_short_is_completed(renames, monkeypatch):
         patch.setattr(Path, "replace", until_the_power_fails)
         launch.run(["--output_dir=out", "--overwrite", "--count=2"])
     assert not Path("out/results.json").exists()  # The mixture never passes for a finished run.
-    with pytest.raises(UsageError, match="earlier run's results"):
+    with pytest.raises(FlagError, match="earlier run's results"):
         launch.run(["--output_dir=out"])
     assert reports.read_results(Path("out/results.json"))["flags"]["count"] == "2"
     assert Path("out/checkpoints/state").read_text() == "2"
@@ -288,7 +288,7 @@ def test_no_study_resumes_on_other_photos(photo_study, change, message):
     assert results(*photo_study, "--resume")["resumed"]
     before = contents()
     change()
-    with pytest.raises(UsageError, match=message):
+    with pytest.raises(FlagError, match=message):
         launch.run([*photo_study, "--resume"])
     assert contents() == before
 
@@ -296,7 +296,7 @@ def test_no_study_resumes_on_other_photos(photo_study, change, message):
 def test_a_run_of_the_first_release_resumes_as_it_began(photo_study):
     Path("out/checkpoints").mkdir(parents=True)
     Path("out/flags.cfg").write_text(f"--study=srkda\n--photos={Path.cwd()}/photos\n--place=\n")
-    with pytest.raises(UsageError, match="--split_seed was '' and is now '4'"):
+    with pytest.raises(FlagError, match="--split_seed was '' and is now '4'"):
         launch.run([*photo_study, "--split_seed=4"])
     for _ in range(2):
         resumed = results(*photo_study, "--resume")
@@ -304,7 +304,7 @@ def test_a_run_of_the_first_release_resumes_as_it_began(photo_study):
     Path("out/inputs.json").unlink()
     photos = {"count": 3, "skipped": ["d.png"]}
     Path("out/results.json").write_text(json.dumps({**resumed, "photos": photos}))
-    with pytest.raises(UsageError, match="it had 4 photos, and now there are 3"):
+    with pytest.raises(FlagError, match="it had 4 photos, and now there are 3"):
         launch.run([*photo_study, "--resume"])
 
 
@@ -319,7 +319,7 @@ def test_a_run_of_the_first_release_resumes_as_it_began(photo_study):
     ],
 )
 def test_a_path_must_be_given_and_local(word, message):
-    with pytest.raises(UsageError, match=message):
+    with pytest.raises(FlagError, match=message):
         launch.run([word])
     assert not list(Path().iterdir())
 

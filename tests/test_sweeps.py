@@ -14,7 +14,7 @@ from scipy import stats
 from experiments import reports
 from experiments.predictions import Predictions
 from experiments.runner import launch
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.settings import flag
 
 
@@ -74,9 +74,9 @@ def test_a_sweep_resumes_grows_and_repeats(study):
     study.limit = None
     assert len(rows(*words)) == 2
     assert study.calls == [(5, widths, seed) for widths in ((1, 2), (3,)) for seed in (0, 1)]
-    with pytest.raises(UsageError, match="earlier run's results"):
+    with pytest.raises(FlagError, match="earlier run's results"):
         rows(*words)
-    with pytest.raises(UsageError, match="it varied widths, wrong, seed, and this one varies noth"):
+    with pytest.raises(FlagError, match="it varied widths, wrong, seed, and this one varies noth"):
         rows("--resume")
     grown = rows(*words, "--seeds=7,0,1", "--resume")
     assert study.calls[4:] == [(5, (1, 2), 7), (5, (3,), 7)]
@@ -94,7 +94,7 @@ def test_a_sweep_resumes_grows_and_repeats(study):
     ],
 )
 def test_a_bad_sweep_is_refused_before_any_work(study, word, message):
-    with pytest.raises(UsageError, match=message):
+    with pytest.raises(FlagError, match=message):
         launch.run([word])
     assert not study.calls and not list(Path().iterdir())
 
@@ -116,7 +116,7 @@ def test_results_of_the_first_release_can_be_compared():
     Path("old/results.json").write_text(stored)
     old, _ = compared("old", str(launch.run([])))
     assert old["figures"]["accuracy"]["mean"] == json.loads(stored)["accuracy"]
-    with pytest.raises(UsageError, match="none holds no finished run"):
+    with pytest.raises(FlagError, match="none holds no finished run"):
         compared("old", "none")
 
 

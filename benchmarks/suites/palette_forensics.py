@@ -9,7 +9,7 @@ from scipy import ndimage
 from skimage import data
 
 from benchmarks.timing import Comparison, compare
-from halftone_jax.forensics.identify.palettes import identify_palette
+from halftone_jax.forensics.identify.palette_verdicts import identify_palette
 from halftone_jax.forensics.restore.undithering import undither
 
 

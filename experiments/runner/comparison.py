@@ -12,7 +12,7 @@ from scipy import special
 
 from experiments import predictions, reports
 from experiments.reports import Report, Table
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from halftone_jax import plots
 from halftone_jax.core import storage
@@ -50,7 +50,7 @@ def load_runs(path: Path) -> list[StoredRun]:
     if not folder.results.exists():
         if finished := sorted(folder.sweep.glob(f"*/{reports.RESULTS_FILE}")):
             return [run for results in finished for run in load_runs(results.parent)]
-        raise UsageError(f"{path} holds no finished run")
+        raise FlagError(f"{path} holds no finished run")
     results = reports.read_results(folder.results)
     if "sweep_runs" in results:
         return [run for name in results["sweep_runs"] for run in load_runs(folder.sweep / name)]

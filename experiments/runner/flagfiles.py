@@ -10,7 +10,7 @@ _QUOTED = re.compile(r"""(["'])(.*)\1""")
 _MORE_ON_THE_LINE = re.compile(r"\s(--\w|#|//)")
 
 
-class UsageError(ValueError):
+class FlagError(ValueError):
     """Flags that cannot be run."""
 
 
@@ -46,7 +46,7 @@ def sweep_axes(arguments: Sequence[Argument]) -> dict[str, list[str]]:
             text = f"seed:{value}" if name == "seeds" else str(value)
             flag, colon, listed = text.partition(":")
             if not colon or not listed.strip():
-                raise UsageError(f"{origin}write --sweep=NAME:A,B, such as --sweep=layers:2,3")
+                raise FlagError(f"{origin}write --sweep=NAME:A,B, such as --sweep=layers:2,3")
             values = listed.removesuffix(";").split(";" if ";" in listed else ",")
             flag = flag.strip().removeprefix("--").replace("-", "_")
             axes[flag] = list(dict.fromkeys(part.strip() for part in values))
@@ -63,7 +63,7 @@ def to_text(texts: Mapping[str, str], axes: Mapping[str, Sequence[str]]) -> str:
 def check_local(path: str) -> None:
     """Refuses a URL, which `Path` would silently turn into the name of a local folder."""
     if re.match(r"[a-z][a-z0-9+.-]+://", path, re.IGNORECASE):
-        raise UsageError(f"{path} is not a local path; copy the files, or mount their bucket")
+        raise FlagError(f"{path} is not a local path; copy the files, or mount their bucket")
 
 
 def _line(name: str, value: str) -> str:
@@ -73,7 +73,7 @@ def _line(name: str, value: str) -> str:
 
 def _argument(text: str, origin: str) -> Argument:
     if not (match := _FLAG.fullmatch(text)):
-        raise UsageError(f"{origin}stray text {text!r}; write each flag as --name=value")
+        raise FlagError(f"{origin}stray text {text!r}; write each flag as --name=value")
     return Argument(match[1].replace("-", "_"), match[2], origin)
 
 
@@ -82,14 +82,14 @@ def _with_included(argument: Argument, including: tuple[Path, ...]) -> Iterator[
     if argument.name != "flagfile":
         return
     if not argument.value:
-        raise UsageError(f"{argument.origin}--flagfile needs a path")
+        raise FlagError(f"{argument.origin}--flagfile needs a path")
     check_local(argument.value)
     path = Path(argument.value).expanduser()
     if path.resolve() in including:
-        raise UsageError(f"{argument.origin}{path} includes itself")
+        raise FlagError(f"{argument.origin}{path} includes itself")
     lines = [line.strip() for line in _read(path, argument.origin).split("\n")]
     if not any(lines):
-        raise UsageError(f"{argument.origin}the flagfile {path} is empty")
+        raise FlagError(f"{argument.origin}the flagfile {path} is empty")
     for number, line in enumerate(lines, start=1):
         if line and not line.startswith(("#", "//")):
             included = _parse_line(line, f"{path}, line {number}: ")
@@ -100,9 +100,9 @@ def _read(path: Path, origin: str) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise UsageError(f"{origin}cannot read the flagfile {path}: {error.strerror}") from error
+        raise FlagError(f"{origin}cannot read the flagfile {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
-        raise UsageError(f"{origin}the flagfile {path} is not UTF-8; save it as UTF-8") from error
+        raise FlagError(f"{origin}the flagfile {path} is not UTF-8; save it as UTF-8") from error
 
 
 def _parse_line(line: str, origin: str) -> Argument:
@@ -110,7 +110,7 @@ def _parse_line(line: str, origin: str) -> Argument:
     if quoted := _QUOTED.fullmatch(argument.value or ""):
         return argument._replace(value=quoted[2])
     if more := _MORE_ON_THE_LINE.search(line):
-        raise UsageError(
+        raise FlagError(
             f"{origin}stray text {line[more.start(1) :]!r}; give each flag and each comment a line "
             "of its own, or quote the value"
         )

@@ -21,7 +21,7 @@ import jax
 from experiments import hosts, reports, settings, studies
 from experiments.reports import Report
 from experiments.runner import comparison, flagfiles, logs, run_folder, sweeps
-from experiments.runner.flagfiles import Argument, UsageError
+from experiments.runner.flagfiles import Argument, FlagError
 from experiments.runner.run_folder import Job, RunFolder
 from experiments.settings import flag
 from halftone_jax.cli import process
@@ -68,11 +68,11 @@ class Launch:
 
     def __post_init__(self) -> None:
         if self.resume and not self.output_dir:
-            raise UsageError("--resume needs the --output_dir of the earlier run")
+            raise FlagError("--resume needs the --output_dir of the earlier run")
         if self.process_id >= self.num_processes:
-            raise UsageError("--process_id must be less than --num_processes")
+            raise FlagError("--process_id must be less than --num_processes")
         if self.num_processes > 1 and not self.coordinator:
-            raise UsageError("--num_processes needs --coordinator=HOST:PORT")
+            raise FlagError("--num_processes needs --coordinator=HOST:PORT")
 
 
 def run(words: Sequence[str]) -> Path | None:
@@ -95,7 +95,7 @@ def run(words: Sequence[str]) -> Path | None:
     )
     axes = flagfiles.sweep_axes(arguments)
     if fixed := axes.keys() & {"cpu_devices", *settings.define_flags(Launch)}:
-        raise UsageError(f"--sweep cannot vary --{min(fixed)}")
+        raise FlagError(f"--sweep cannot vary --{min(fixed)}")
 
     def job_with(changes: Sequence[Argument]) -> Job:
         settings.parse_flags(values, changes)
@@ -143,7 +143,7 @@ def compare(words: Sequence[str]) -> Path | None:
         else run_folder.new_folder("compare")
     )
     if path.exists() and any(path.iterdir()):
-        raise UsageError(f"{path} is not empty; choose another --output_dir")
+        raise FlagError(f"{path} is not empty; choose another --output_dir")
     reports.write_report(report, path / "comparison.json", study="comparison")
     print(f"{report}\n\nWritten to {printable(str(path))}")
     return path

@@ -13,7 +13,7 @@ from typing import Any
 
 from experiments import hosts, reports, settings
 from experiments.runner import flagfiles
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from halftone_jax.cli import process
 from halftone_jax.core import files, storage
 
@@ -73,7 +73,7 @@ class RunFolder:
             record = json.loads(self.inputs.read_bytes())
             version, checksums = int(record["version"]), {**record["files"]}
         if version > _INPUTS_VERSION:
-            raise UsageError(f"{self.inputs} has format version {version}. Upgrade halftone-jax")
+            raise FlagError(f"{self.inputs} has format version {version}. Upgrade halftone-jax")
         return checksums
 
     def finished_with(self, study_settings: object) -> bool:
@@ -163,13 +163,13 @@ def _decided_by_first(decide: Callable[[], Any]) -> Any:
             refusal = str(error)
     outcome, refusal = hosts.share([outcome, refusal])
     if refusal:
-        raise UsageError(refusal)
+        raise FlagError(refusal)
     return outcome
 
 
 def _claim(home: RunFolder, job: Job, *, overwrite: bool, resume: bool) -> tuple[str, dict]:
     if home.path.exists() and not home.path.is_dir():
-        raise UsageError(f"--output_dir={home.path} is a file, not a folder")
+        raise FlagError(f"--output_dir={home.path} is a file, not a folder")
     _promote_replacement(home)
     folder = home
     try:
@@ -186,7 +186,7 @@ def _claim(home: RunFolder, job: Job, *, overwrite: bool, resume: bool) -> tuple
         if overwrite and not (resume and folder.flags.exists()):
             shutil.rmtree(folder.path, ignore_errors=True)
         elif obstacle := _obstacle(folder, job, inputs):
-            raise UsageError(f"cannot resume the run in {folder.path}: {obstacle}. {_ADVICE}")
+            raise FlagError(f"cannot resume the run in {folder.path}: {obstacle}. {_ADVICE}")
 
     former = settings.former_values(job.settings, _stored(folder)) if folder.flags.exists() else {}
     texts = {"study": job.study, **settings.as_texts(job.settings), **settings.as_texts(former)}
@@ -199,16 +199,16 @@ def _claim(home: RunFolder, job: Job, *, overwrite: bool, resume: bool) -> tuple
 def _check_usable(home: RunFolder, *, overwrite: bool, resume: bool) -> None:
     if home.flags.exists():
         if home.results.exists() and not (overwrite or resume):
-            raise UsageError(
+            raise FlagError(
                 f"{home.path} holds an earlier run's results; choose another --output_dir, or pass "
                 "--overwrite to replace them or --resume to continue from its checkpoints"
                 + ". Both together continue its unfinished replacement"
                 * home.replacement.has_saved_work()
             )
     elif not overwrite:
-        raise UsageError(f"{home.path} is not empty. {_ADVICE}")
+        raise FlagError(f"{home.path} is not empty. {_ADVICE}")
     elif taken := [name for name in _SUBFOLDERS if (home.path / name).exists()]:
-        raise UsageError(f"{home.path / taken[0]} belongs to no run; choose another --output_dir")
+        raise FlagError(f"{home.path / taken[0]} belongs to no run; choose another --output_dir")
 
 
 def _stored(folder: RunFolder) -> list[flagfiles.Argument]:

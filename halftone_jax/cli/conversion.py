@@ -19,7 +19,7 @@ from halftone_jax.images.reading import first_frames, is_pdf, open_source, read_
 define_flags = outputs.define_flags
 
 
-class Area(Protocol):
+class ChangedArea(Protocol):
     """A part of a page: where a bool `mask` of the size of `box` is True."""
 
     @property
@@ -38,7 +38,7 @@ class Retouched(NamedTuple):
     """A page's new pixels, which differ from the old only in these areas."""
 
     pixels: np.ndarray
-    areas: Sequence[Area]
+    areas: Sequence[ChangedArea]
 
 
 Transform = Callable[[Source, Page], Page | IndexedPage | Retouched | LeftAlone]

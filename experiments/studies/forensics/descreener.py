@@ -15,7 +15,7 @@ from PIL import Image
 from experiments import hosts
 from experiments.datasets import PhotoReader, PhotoSettings
 from experiments.reports import Report, Table
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics.fitting import fit
@@ -50,9 +50,9 @@ class Settings(PhotoSettings):
 
     def __post_init__(self) -> None:
         if self.crop % self.cell or SIDE % self.cell:
-            raise UsageError(f"--cell must divide --crop and {SIDE}")
+            raise FlagError(f"--cell must divide --crop and {SIDE}")
         if (self.stem - 1 + self.depth) * self.cell > 2 * MARGIN:
-            raise UsageError(f"the network may reach {MARGIN} pixels; lower --depth or --cell")
+            raise FlagError(f"the network may reach {MARGIN} pixels; lower --depth or --cell")
 
 
 def run(settings: Settings, folder: RunFolder) -> Report:

@@ -11,7 +11,7 @@ import halftone_jax as hj
 from experiments.datasets import PhotoReader, PhotoSettings
 from experiments.reports import Report, Table
 from experiments.runner import logs
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics import descreening_baselines as baselines
@@ -38,9 +38,9 @@ class Settings(PhotoSettings):
 
     def __post_init__(self) -> None:
         if unknown := set(self.parts) - {"prints", "screenshots", "photos"}:
-            raise UsageError(f"--parts takes prints, screenshots and photos, not {min(unknown)}")
+            raise FlagError(f"--parts takes prints, screenshots and photos, not {min(unknown)}")
         if "prints" in self.parts and not ghostscript_prints.is_installed():
-            raise UsageError("the prints need Ghostscript's gs; install it, or set --parts")
+            raise FlagError("the prints need Ghostscript's gs; install it, or set --parts")
 
 
 def run(settings: Settings, folder: RunFolder) -> Report:

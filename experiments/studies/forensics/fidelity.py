@@ -8,7 +8,7 @@ import numpy as np
 
 from experiments.datasets import ClassSettings
 from experiments.runner import logs
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from halftone_jax.core.pixels import to_bytes
 from halftone_jax.core.user_code import PerImage
 from halftone_jax.data import halftones
@@ -25,7 +25,7 @@ class FidelitySettings(ClassSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.distortion:
-            raise UsageError("this study compares with the original photos, so no --distortion")
+            raise FlagError("this study compares with the original photos, so no --distortion")
 
     def by_method(self, photos: Photos) -> Iterator[tuple[str, np.ndarray]]:
         """Each method's name and its uint8 halftones."""

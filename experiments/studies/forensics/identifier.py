@@ -11,7 +11,7 @@ import halftone_jax as hj
 from experiments import hosts
 from experiments.datasets import PhotoReader, SplitSettings
 from experiments.reports import Report, Table
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics import identifier_examples, screen_names, trials
@@ -35,7 +35,7 @@ class Settings(SplitSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.distortion or self.size < 64:
-            raise UsageError("this study takes no --distortion, and a --size of 64 or more")
+            raise FlagError("this study takes no --distortion, and a --size of 64 or more")
 
 
 def run(settings: Settings, folder: RunFolder) -> Report:

@@ -15,7 +15,7 @@ from flax import nnx
 from experiments import hosts
 from experiments.datasets import PhotoReader, PhotoSettings
 from experiments.reports import Report
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics.fitting import fit
@@ -51,7 +51,7 @@ class Settings(PhotoSettings):
 
     def __post_init__(self) -> None:
         if self.size != dot_moments.SIDE:
-            raise UsageError(f"--size must be {dot_moments.SIDE}, the side of the network's tiles")
+            raise FlagError(f"--size must be {dot_moments.SIDE}, the side of the network's tiles")
 
 
 def run(settings: Settings, folder: RunFolder) -> Report:

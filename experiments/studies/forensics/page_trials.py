@@ -15,7 +15,7 @@ import halftone_jax as hj
 from experiments.datasets import PhotoReader, PhotoSettings
 from experiments.reports import Report, Table
 from experiments.runner import logs
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics import leptonica, typeset_pages
@@ -41,7 +41,7 @@ class Settings(PhotoSettings):
 
     def __post_init__(self) -> None:
         if {"typeset", "line_art"} & set(self.trials) and not shutil.which("gs"):
-            raise UsageError("the trials typeset and line_art need Ghostscript's gs")
+            raise FlagError("the trials typeset and line_art need Ghostscript's gs")
 
 
 def run(settings: Settings, folder: RunFolder) -> Report:

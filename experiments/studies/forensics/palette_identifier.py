@@ -14,7 +14,7 @@ from scipy import ndimage
 from experiments import hosts
 from experiments.datasets import PhotoReader, PhotoSettings
 from experiments.reports import Report
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics.pattern_fitting import PatternExample, fit_patterns
@@ -23,7 +23,7 @@ from halftone_jax.data.palette_programs import ANY_SCREEN, OTHER_KERNEL, UNDITHE
 from halftone_jax.features import palette_patterns
 from halftone_jax.features.busy_tiles import Tiles
 from halftone_jax.features.orientations import ORIENTATIONS, orient
-from halftone_jax.forensics.identify import palettes
+from halftone_jax.forensics.identify import palette_verdicts
 from halftone_jax.methods.catalog import KERNELS, METHODS
 from halftone_jax.models import networks
 
@@ -49,7 +49,7 @@ class Settings(PhotoSettings):
 
     def __post_init__(self) -> None:
         if self.size < _SIDE:
-            raise UsageError(f"--size must be at least {_SIDE}")
+            raise FlagError(f"--size must be at least {_SIDE}")
 
 
 def run(settings: Settings, folder: RunFolder) -> Report:
@@ -75,8 +75,9 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     families = {name: others[name] if name in others else METHODS[name].family for name in _SHARES}
     names = tuple(name for name in families if name not in others)
     if hosts.is_first():
-        palettes.save(
-            folder.model, palettes.PaletteIdentifier(networks.freeze(network), families, names)
+        palette_verdicts.save(
+            folder.model,
+            palette_verdicts.PaletteIdentifier(networks.freeze(network), families, names),
         )
     accuracy = curve[-1]["validation_accuracy"]
     return Report(

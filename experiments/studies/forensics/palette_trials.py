@@ -14,12 +14,12 @@ from scipy import ndimage, optimize
 from experiments.datasets import PhotoReader, PhotoSettings
 from experiments.reports import Report, Table
 from experiments.runner import logs
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics.palette_files import PANEL, PaletteFile, palette_files, planes
 from halftone_jax.core import storage
-from halftone_jax.forensics.identify import palettes
+from halftone_jax.forensics.identify import palette_verdicts
 from halftone_jax.forensics.restore import undithering
 from halftone_jax.models import restorer
 
@@ -35,7 +35,7 @@ class Settings(PhotoSettings):
 
     def __post_init__(self) -> None:
         if wrong := set(self.colours) - {PANEL, *map(str, range(4, 257))}:
-            raise UsageError(f"--colours takes {PANEL} and numbers from 4 to 256, not {min(wrong)}")
+            raise FlagError(f"--colours takes {PANEL} and numbers from 4 to 256, not {min(wrong)}")
 
 
 class _Score(NamedTuple):
@@ -53,11 +53,15 @@ class _Score(NamedTuple):
 
 def run(settings: Settings, folder: RunFolder) -> Report:
     reader = PhotoReader(settings, min_scenes=1, colour=True)
-    model = palettes.load(storage.model_path(settings.identifier)) if settings.identifier else None
+    model = (
+        palette_verdicts.load(storage.model_path(settings.identifier))
+        if settings.identifier
+        else None
+    )
     experts = restorer.load(storage.model_path(settings.unditherer)) if settings.unditherer else {}
 
     def score(file: PaletteFile, original: np.ndarray | None, colours: str = "") -> _Score:
-        answer = palettes.identify_palette(file.pixels, model)
+        answer = palette_verdicts.identify_palette(file.pixels, model)
         names = (answer.method, answer.family) if answer else (None, None)
         blur = gain = None
         if file.truth and original is not None:

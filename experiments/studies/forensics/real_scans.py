@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from experiments.reports import Report, Table
 from experiments.runner import logs
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics.descreening import answer_to, restored
@@ -28,7 +28,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         if self.scans is None:
-            raise UsageError("pass --scans=DIR")
+            raise FlagError("pass --scans=DIR")
 
 
 def run(settings: Settings, folder: RunFolder) -> Report:

@@ -17,8 +17,8 @@ from experiments.reports import Report
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics.fitting import fit
-from halftone_jax.data import augmentation, pages, splits, stream
-from halftone_jax.data.pages import Content, DrawnPage
+from halftone_jax.data import augmentation, drawn_pages, splits, stream
+from halftone_jax.data.drawn_pages import Content, DrawnPage
 from halftone_jax.models import region_network
 from halftone_jax.models.networks import RegionNetwork
 from halftone_jax.models.region_network import CELL, FINE, MEDIA, MULTIPLE
@@ -43,9 +43,9 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     photos = reader.read_all()
     split = splits.split_by_scene(photos.scenes, seed=settings.seed, shares=(12, 1, 0))
     train, validation = (
-        {functools.partial(pages.drawn_pages, photos.pixels[rows]): 1} for rows in split[:2]
+        {functools.partial(drawn_pages.source, photos.pixels[rows]): 1} for rows in split[:2]
     )
-    calls, steps = math.ceil(settings.pages / pages.PAGES_A_CALL), settings.steps
+    calls, steps = math.ceil(settings.pages / drawn_pages.PAGES_A_CALL), settings.steps
     size, seed, rate = settings.batch_size, settings.seed, settings.learning_rate
     batch_at = stream.batches(
         train, calls=calls, held=_HELD, steps=steps, size=size, seed=seed, view=_view

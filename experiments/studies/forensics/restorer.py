@@ -16,7 +16,7 @@ from experiments import hosts
 from experiments.datasets import PhotoReader, PhotoSettings
 from experiments.reports import Report, Table
 from experiments.runner import logs
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics.fitting import fit
@@ -87,10 +87,10 @@ class Settings(PhotoSettings):
 
     def __post_init__(self) -> None:
         if self.crop % 2 or self.crop > self.size:
-            raise UsageError("--crop must be even, and at most --size")
+            raise FlagError("--crop must be even, and at most --size")
         known = tasks()
         if unknown := [name for name in self.plan if name not in known]:
-            raise UsageError(f"no expert {unknown[0]!r}; choose from {', '.join(known)}")
+            raise FlagError(f"no expert {unknown[0]!r}; choose from {', '.join(known)}")
 
     @property
     def plan(self) -> dict[str, int]:
@@ -99,7 +99,7 @@ class Settings(PhotoSettings):
         for entry in self.first:
             name, _, steps = entry.partition(":")
             if not (steps.isdecimal() and int(steps)):
-                raise UsageError(f"--first takes NAME:STEPS, such as blind:4000, not {entry!r}")
+                raise FlagError(f"--first takes NAME:STEPS, such as blind:4000, not {entry!r}")
             plan[name] = int(steps)
         for name in (restorer.BLIND, *(self.experts or tasks())):
             plan.setdefault(name, self.steps)

@@ -14,7 +14,7 @@ from flax import nnx
 from experiments import hosts
 from experiments.datasets import PhotoReader, PhotoSettings
 from experiments.reports import Report
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics.fitting import fit
@@ -48,7 +48,7 @@ class Settings(PhotoSettings):
 
     def __post_init__(self) -> None:
         if self.size < _SIDE:
-            raise UsageError(f"--size must be at least {_SIDE}")
+            raise FlagError(f"--size must be at least {_SIDE}")
 
 
 class DitherExample(NamedTuple):

@@ -10,7 +10,7 @@ from flax import nnx
 from experiments import hosts, metrics
 from experiments.datasets import PhotoReader
 from experiments.reports import PREDICTIONS_FILE, Report, Table
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.guo import cnn_training, patch_sets
@@ -46,7 +46,7 @@ class Settings(CnnSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.groups():
-            raise UsageError("give at least one of --models, --layer_counts and --patch_rules")
+            raise FlagError("give at least one of --models, --layer_counts and --patch_rules")
 
     def groups(self) -> dict[str, dict[Any, CnnSettings]]:
         """The cells of each table. Equal cells are trained once."""

@@ -9,7 +9,7 @@ import optax
 from flax import nnx
 
 from experiments.datasets import CLASSES_HELP, SplitSettings
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.settings import flag
 from halftone_jax.core import user_code
 from halftone_jax.features import patches
@@ -72,11 +72,11 @@ class CnnSettings(SplitSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.patch_size > self.size:
-            raise UsageError(f"--patch_size={self.patch_size} exceeds --size={self.size}")
+            raise FlagError(f"--patch_size={self.patch_size} exceeds --size={self.size}")
         classes = 2 if self.halftones else len(self.class_names)  # Files are listed later.
         count = self.patches_in(0) * classes
         if count < self.batch_size and not self.halftones:
-            raise UsageError(
+            raise FlagError(
                 f"--batch_size={self.batch_size} exceeds the {count} training patches; "
                 "raise --patches_per_class"
             )

@@ -11,7 +11,7 @@ from experiments import hosts, metrics, settings
 from experiments.datasets import PhotoReader
 from experiments.predictions import Predictions
 from experiments.runner import logs
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.studies.guo import patch_sets
 from experiments.studies.guo.cnn_flags import CnnSettings
 from experiments.studies.guo.patch_sets import PatchSet, PatchSets
@@ -35,7 +35,7 @@ class PatchScores(NamedTuple):
 def check_devices(flags: CnnSettings) -> None:
     """Refuses now what training would refuse after the patches are cut."""
     if flags.batch_size % jax.device_count():
-        raise UsageError(
+        raise FlagError(
             f"{jax.device_count()} devices cannot share --batch_size={flags.batch_size} equally"
         )
 

@@ -14,7 +14,7 @@ import numpy as np
 from experiments import samples
 from experiments.datasets import PhotoReader
 from experiments.runner import logs
-from experiments.runner.flagfiles import UsageError
+from experiments.runner.flagfiles import FlagError
 from experiments.studies.guo.cnn_flags import CnnSettings
 from halftone_jax.core import jax_pixels
 from halftone_jax.features import patches
@@ -164,7 +164,7 @@ def _cut_part(
     for rule in rules:
         pixels, counts = map(np.concatenate, zip(*found.pop(rule), strict=True))
         if not len(pixels):
-            raise UsageError(f"every halftone of the {name} photos is blank")
+            raise FlagError(f"every halftone of the {name} photos is blank")
         images = np.repeat(np.arange(len(labels)), counts)
         whole = PatchSet(
             pixels, images, np.array(labels), reader.scenes(names), np.array(names, object)

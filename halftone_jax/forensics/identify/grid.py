@@ -7,7 +7,7 @@ from PIL import Image
 
 from halftone_jax.core.pixels import to_bytes, white_of
 from halftone_jax.features.busy_tiles import BLOCK, Tiles, busy_tiles
-from halftone_jax.forensics.identify import resizing
+from halftone_jax.forensics.identify import resampling
 from halftone_jax.forensics.identify.axes import NEAREST, Axis, gathering
 from halftone_jax.forensics.identify.grays import find_grays, histogram_of, two_means
 
@@ -101,7 +101,7 @@ def find_grid(pixels: np.ndarray, tiles: Tiles | None = None) -> Grid | None:
     if _may_be_smoothed(tiles) and not (
         grid and is_rough and len(grid.grays) == 2 and _is_sharp(grid, tiles)
     ):
-        smooth = resizing.smooth_resizing(to_bytes(pixels), tiles)
+        smooth = resampling.smooth_resizing(to_bytes(pixels), tiles)
         if smooth:
             return Grid(tuple((smooth.grays / 255).tolist()), smooth.rows, smooth.cols)
     if grid is None:
@@ -111,10 +111,10 @@ def find_grid(pixels: np.ndarray, tiles: Tiles | None = None) -> Grid | None:
     # Where no row repeats its neighbour, the dots are at their own size.
     if (edges[0] == 0).mean() < 0.04:
         return grid
-    rows = resizing.repeating_axis(grid.indices(resizing.sampled_lines(pixels.T)))
+    rows = resampling.repeating_axis(grid.indices(resampling.sampled_lines(pixels.T)))
     if rows.scale == 1:
         return grid
-    cols = resizing.repeating_axis(grid.indices(resizing.sampled_lines(pixels)))
+    cols = resampling.repeating_axis(grid.indices(resampling.sampled_lines(pixels)))
     return Grid(grid.grays, rows, cols) if cols.scale > 1 or rows.is_whole else grid
 
 
@@ -164,7 +164,7 @@ def _is_rough(counts: np.ndarray) -> bool:
 
 def _whole_enlargement(edges: tuple[np.ndarray, ...], corners: np.ndarray) -> tuple[Axis, ...]:
     """The axes of the largest scale on whose grid nearly all edges lie, if there is one."""
-    for scale in range(resizing.MAX_SCALE, 1, -1):
+    for scale in range(resampling.MAX_SCALE, 1, -1):
         axes = []
         for counts, starts in zip(edges, corners.T, strict=True):
             places = (starts[:, None] + np.arange(1, counts.shape[1] + 1)) % scale

@@ -11,7 +11,7 @@ from halftone_jax.features.strokes import has_strokes, is_flat
 from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.identify.identifier import Identifier
 from halftone_jax.forensics.identify.prints import Dpi, PrintScreen, find_screens, repeats_exactly
-from halftone_jax.forensics.identify.resizing import looks_shrunk
+from halftone_jax.forensics.identify.resampling import looks_shrunk
 from halftone_jax.forensics.identify.verdicts import identify_dots
 from halftone_jax.forensics.regions import Area
 

@@ -18,7 +18,7 @@ from halftone_jax.forensics.identify.answers import Identification, Region
 from halftone_jax.forensics.identify.grid import MIN_SIDE, grid_of
 from halftone_jax.forensics.identify.identifier import Identifier
 from halftone_jax.forensics.identify.media import identify_area, most_telling
-from halftone_jax.forensics.identify.palettes import identify_palette
+from halftone_jax.forensics.identify.palette_verdicts import identify_palette
 from halftone_jax.forensics.identify.prints import Dpi
 from halftone_jax.forensics.identify.splices import find_splice, without_seam
 from halftone_jax.forensics.identify.traced_prints import with_traced_print

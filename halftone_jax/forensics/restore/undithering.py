@@ -15,7 +15,7 @@ from jaxtyping import UInt8
 from halftone_jax.features.orientations import to_upright
 from halftone_jax.features.palette_patterns import colour_steps, colours_of
 from halftone_jax.forensics.identify.answers import Identification
-from halftone_jax.forensics.identify.palettes import identify_palette
+from halftone_jax.forensics.identify.palette_verdicts import identify_palette
 from halftone_jax.forensics.restore.tiling import Tile, map_tiles
 from halftone_jax.forensics.weights import path_of
 from halftone_jax.methods.catalog import KERNELS

@@ -63,7 +63,7 @@ class _Sheet(NamedTuple):
     content: Content
 
 
-def drawn_pages(photos: np.ndarray, random: Random) -> Iterator[DrawnPage]:
+def source(photos: np.ndarray, random: Random) -> Iterator[DrawnPage]:
     """A source for `stream`: pages [SIDE, SIDE], from square uint8 photos of any size."""
     digital = _digital(random, _subjects(random, photos, _AT_ONCE))
     two_level = [sheet for sheet in digital if np.isin(sheet.pixels[::3, ::3], (0, 255)).all()]
