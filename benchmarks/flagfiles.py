@@ -33,17 +33,26 @@ HEAVY: dict[str, tuple[int, Schedule]] = {
     "cnn": (50, _patches),
     "cnn_paper": (50, _patches),
     "cnn_quick": (50, _patches),
+    "descreener": (50, lambda photos: {"gray_steps": photos, "colour_steps": photos}),
+    "descreening": (2, lambda photos: {}),
     "identifier": (50, lambda photos: {"pages": 16 * photos, "steps": photos}),
     "identifier_trials": (12, lambda photos: {"program_photos": photos // 5}),
     "kernel_network": (100, lambda photos: {"kernels": 10 * photos, "steps": 2 * photos}),
     "kernel_recovery": (50, lambda photos: {}),
     "noise": (100, lambda photos: {}),
     "noise_baselines": (100, lambda photos: {}),
+    "page_trials": (12, lambda photos: {}),
+    "palette_identifier": (50, lambda photos: {"pictures": 10 * photos, "steps": photos}),
+    "palette_trials": (2, lambda photos: {}),
     "quality": (32, lambda photos: {}),
+    "region_network": (50, lambda photos: {"pages": 4 * photos, "steps": photos}),
     "restoration": (8, lambda photos: {}),
     "restorer": (50, _experts),
     "restorer_fast": (50, _experts),
+    "scan_resolution": (20, _patches),
+    "unditherer": (50, lambda photos: {"pictures": 4 * photos, "steps": photos}),
 }
+_WITHOUT_PHOTOS = {"evaluate", "real_scans"}  # They need a model, or labelled scans.
 
 
 def _cell(name: str, count: int, schedule: Schedule, photos: Path) -> str:
@@ -56,7 +65,11 @@ def _cell(name: str, count: int, schedule: Schedule, photos: Path) -> str:
 
 
 def main(names: list[str]) -> None:
-    every = sorted(path.stem for path in (ROOT / "experiments/configs").glob("*.cfg"))
+    every = sorted(
+        path.stem
+        for path in (ROOT / "experiments/configs").glob("*.cfg")
+        if path.stem not in _WITHOUT_PHOTOS
+    )
     if unknown := set(names) - set(every):
         sys.exit(f"no flagfile {', '.join(unknown)}; choose from {', '.join(every)}")
     print(f"| First run, later run, peak memory | n | {TINY} photos | n photos | 10n photos |")
