@@ -231,6 +231,12 @@ def test_dots_of_0_and_1_restore_to_the_full_range():
     np.testing.assert_array_equal(hj.restore(palette_image), hj.restore(halftone))
 
 
+@pytest.mark.parametrize("name", ["riemersma", "bayer_2", "clustered_diagonal_16"])
+def test_a_harsh_picture_keeps_its_name(name):
+    harsh = (2.0 * data.camera()[::2, ::2] - 160).clip(0, 255).astype(np.uint8)
+    assert hj.identify(dots(harsh, name)).method == name
+
+
 def test_undecided_says_why():
     assert hj.identify(PAGE[100:110, 100:300]).to_json()["reason"] == "too small"
 

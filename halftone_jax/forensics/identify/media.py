@@ -17,7 +17,7 @@ from halftone_jax.forensics.regions import Area
 
 _SURE_NAME = 0.9
 _SURE_AREA, _SURE_TINT = 0.99, 0.997  # At which the region network's word alone is evidence.
-_SURE_1_BIT_PRINT = 0.95
+_LIKELY_AREA = 0.95
 _COARSE = 3  # A pitch at which a scan's screen is sure to be measured.
 _NO_HALFTONE = Identification("not_halftone")
 Screens = tuple[PrintScreen, ...]
@@ -52,7 +52,7 @@ def identify_area(
     if screens and screens[0].pitch >= _COARSE and not on_pixels:
         return printed  # Dots that drift against the pixels went through paper.
     # The identifier has a name for any 1-bit scan, so the region network must agree with it.
-    if dots.family and (area.medium != "print" or dots.medium == "resampled"):
+    if dots.family and (area.medium != "print" or dots.medium == "resampled" or repeats):
         return with_screens if dots.family in ("ordered", "multitone") else dots
     if repeats:
         return dataclasses.replace(
@@ -69,9 +69,9 @@ def identify_area(
 def _blurred_dots(crop: np.ndarray, area: Area, medium: str) -> Identification:
     """Dots without a grid or a screen need more than a likely area to count as a halftone."""
     if is_two_level(crop):  # A threshold leaves a fine screen too few dots to measure.
-        is_halftone = area.confidence > (_SURE_1_BIT_PRINT if medium == "print" else _SURE_AREA)
+        is_halftone = area.confidence > (_LIKELY_AREA if medium == "print" else _SURE_AREA)
     elif looks_shrunk(busy_tiles(strongest_channel(crop))):
-        is_halftone, medium = True, "resampled"
+        is_halftone, medium = area.confidence > _LIKELY_AREA, "resampled"
     else:
         is_halftone = area.confidence > _SURE_AREA
     blurred = Identification("undecided", medium=medium, reason="the dots are too blurred to name")

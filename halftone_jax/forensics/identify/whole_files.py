@@ -1,12 +1,12 @@
 """A second opinion on a file that may be one digital halftone from edge to edge.
 
-The region network can take random dots for grain, and faint ones for a photo. The identifier
+The region network can take random dots for grain, and a harsh picture for line art. The identifier
 knows those better, so it is asked about the parts that the network left out.
 """
 
 import numpy as np
 
-from halftone_jax.features.busy_tiles import BLOCK, SIDE, Tiles
+from halftone_jax.features.busy_tiles import BLOCK, SIDE, Tiles, busy_tiles
 from halftone_jax.features.strokes import tone_variety
 from halftone_jax.forensics.identify import identifier
 from halftone_jax.forensics.identify.answers import Identification
@@ -17,30 +17,50 @@ from halftone_jax.forensics.identify.verdicts import class_of, identify_dots, od
 from halftone_jax.forensics.regions import Area, Layout
 
 _MOST_TILES = 8
-_VETO = 2.0  # The log odds at which one tile proves that there is more than a halftone.
-_MOST_SHORTFALL = 1.0  # In log odds, on average, of the method behind the likeliest class.
+_SMALL_FILE = 1 << 20  # Pixels.
+# Log odds: by which a tile may be likelier no halftone, and likelier of another class.
+_VETO, _MOST_SHORTFALL = 3.0, 1.5
 _SURE = 0.97
 _LEAST_VARIETY = 0.04
 
 
 def filling_area(gray: np.ndarray, grid: Grid, layout: Layout, model: Identifier) -> Area | None:
-    """All of a uint8 page within its white margins, if the network left out only more dots."""
+    """One area in place of the network's, if what that left out of a uint8 page is more dots."""
     if len(layout.areas) == 1 and np.count_nonzero(layout.areas[0].mask) == gray.size:
         return None
-    tiles = _left_out(gray, grid, layout)
-    if not len(tiles.pixels):
-        return None
-    answer = identify_dots(gray, model)
-    if answer.verdict != "known" or not _explains(answer, tiles, model):
+    doubtful = _left_out(gray, grid, layout)
+    if not len(doubtful.pixels) or (answer := identify_dots(gray, model)).verdict != "known":
         return None
     if not (layout.areas or _is_evidence(gray, answer)):
         return None
-    # A picture's own first rows may be white.
-    ends = zip(
-        Area.whole(gray.shape).part(gray < gray.max()).box, (0, 0, *gray.shape[::-1]), strict=True
-    )
-    left, top, right, bottom = (edge if abs(edge - at) <= BLOCK else at for at, edge in ends)
+    if _explained(answer, doubtful, model).all():
+        box, slack = Area.whole(gray.shape).part(gray < gray.max()).box, BLOCK
+    elif found := _around_the_dots(gray, answer, layout, model):
+        box, slack = found, SIDE
+    else:
+        return None
+    # A picture's own first rows may be without dots.
+    ends = zip(box, (0, 0, *gray.shape[::-1]), strict=True)
+    left, top, right, bottom = (edge if abs(edge - at) <= slack else at for at, edge in ends)
     return Area((left, top, right, bottom), np.broadcast_to(True, (bottom - top, right - left)))
+
+
+def _around_the_dots(
+    gray: np.ndarray, answer: Identification, layout: Layout, model: Identifier
+) -> tuple[int, ...] | None:
+    """The bounds of a small file's dots, where its solid parts look like line art."""
+    if gray.size > _SMALL_FILE or answer.scale != 1 or not answer.grid or len(layout.areas) > 3:
+        return None
+    rest = gray.copy()
+    for area in layout.areas:
+        area.paint(rest, 255, margin=BLOCK)
+    pixels, corners = busy_tiles(rest)
+    is_dots = _explained(answer, Tiles(answer.grid.indices(pixels), corners), model, flat=False)
+    if is_dots.mean() < 0.5:
+        return None
+    boxes = [(x, y, x + pixels.shape[2], y + pixels.shape[1]) for y, x in corners[is_dots].tolist()]
+    sides = np.array([*boxes, *(area.box for area in layout.areas)])
+    return (*sides[:, :2].min(0).tolist(), *sides[:, 2:].max(0).tolist())
 
 
 def _left_out(gray: np.ndarray, grid: Grid, layout: Layout) -> Tiles:
@@ -62,22 +82,23 @@ def _left_out(gray: np.ndarray, grid: Grid, layout: Layout) -> Tiles:
     return Tiles(np.array(tiles), np.array(kept))
 
 
-def _explains(answer: Identification, tiles: Tiles, model: Identifier) -> bool:
-    """Small type can pass for some method, but hardly for the very one that made the picture."""
-    is_busy = tiles.pixels.min((1, 2)) < tiles.pixels.max((1, 2))
-    if not is_busy.any():
-        return True
-    busy = Tiles(tiles.pixels[is_busy], tiles.corners[is_busy])
-    odds = odds_by_tile(busy.pixels, model)
+def _explained(
+    answer: Identification, tiles: Tiles, model: Identifier, *, flat: bool = True
+) -> np.ndarray:
+    """For each tile, whether the method made it; `flat` for one without any dots.
+
+    Small type can pass for some method, but hardly for the very one that made the picture.
+    """
+    odds = odds_by_tile(tiles.pixels, model)
     own = odds[:, class_of(answer, model)]
-    against = odds[:, model.classes.index(identifier.NOT_HALFTONE)] - own
     if answer.thresholds is None or answer.scale != 1:
-        return bool((odds.max(1) - own).mean() < _MOST_SHORTFALL and against.max() < _VETO)
-    # Lines of type can fall in step with a screen, but fit it far less well than its own dots do.
-    fits = screen_fits(busy, answer.thresholds)[:, 0, 0]
-    return bool(
-        fits.min() > LEAST_FIT / 3 and fits.mean() > 2 * LEAST_FIT and against.mean() < _VETO
-    )
+        is_own = odds.max(1) - own < _MOST_SHORTFALL
+    else:  # Lines of type can fall in step with a screen, but fit it less well than its dots do.
+        # A dispersed screen has an edge at every pixel, and so fits half as well as a clustered one.
+        is_dispersed = np.diff(answer.thresholds > np.median(answer.thresholds)).mean() > 0.6
+        is_own = screen_fits(tiles, answer.thresholds)[:, 0, 0] > (2 - is_dispersed) * LEAST_FIT
+        is_own &= odds[:, model.classes.index(identifier.NOT_HALFTONE)] - own < _VETO
+    return np.where(tiles.pixels.min((1, 2)) < tiles.pixels.max((1, 2)), is_own, flat)
 
 
 def _is_evidence(crop: np.ndarray, answer: Identification) -> bool:
