@@ -31,9 +31,9 @@ TINY = [
     *("--batch_size=20", "--epochs=2", "--report_every=12", "--cpu_devices=0"),
 ]
 # The dense layer is wide enough to be split between devices.
-CNN_RUN = [f"--flagfile={CONFIGS / 'cnn.cfg'}", *TINY, "--hidden=1400", "--nosrkda"]
+SHORT_RUN = [f"--flagfile={CONFIGS / 'cnn.cfg'}", *TINY, "--hidden=1400", "--nosrkda"]
 # With this much training, twelve seeds of twelve name every test halftone right.
-CNN_RUN += ["--epochs=15", "--report_every=90", "--learning_rate=0.02"]
+CNN_RUN = [*SHORT_RUN, "--epochs=15", "--report_every=90", "--learning_rate=0.02"]
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +79,12 @@ def test_a_checkpoint_of_version_1_resumes_despite_its_checksum(one_device, tmp_
     assert curves == results_of(one_device)["curves"]
 
 
+@pytest.fixture(scope="module")
+def short_run(tmp_path_factory):
+    """On one device. A long schedule at a high rate would magnify the rounding of its sums."""
+    return launch.run([*SHORT_RUN, f"--output_dir={tmp_path_factory.mktemp('short')}"])
+
+
 def two_processes():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -91,8 +97,8 @@ def two_processes():
     [(lambda: [["--cpu_devices=4"]], 4), (two_processes, 2)],
     ids=["4", "2"],
 )
-def test_more_devices_give_the_same_result(one_device, tmp_path, launches, devices):
-    command = [sys.executable, "-m", "experiments.run", *CNN_RUN, f"--output_dir={tmp_path}"]
+def test_more_devices_give_the_same_result(short_run, tmp_path, launches, devices):
+    command = [sys.executable, "-m", "experiments.run", *SHORT_RUN, f"--output_dir={tmp_path}"]
     workers = [subprocess.Popen([*command, *flags], cwd=ROOT) for flags in launches()]
     try:
         assert not any(worker.wait(timeout=600) for worker in workers)
@@ -100,13 +106,13 @@ def test_more_devices_give_the_same_result(one_device, tmp_path, launches, devic
         for worker in workers:
             worker.kill()
 
-    actual, expected = results_of(tmp_path), results_of(one_device)
+    actual, expected = results_of(tmp_path), results_of(short_run)
     assert len(actual["jax"]["devices"]) == devices
     assert actual["confusion"] == expected["confusion"]
     assert actual["curves"][-1] == pytest.approx(expected["curves"][-1], rel=1e-3)
     ours, theirs = (
         networks.freeze(patch_classifier.load(folder / "model.npz").model).arrays
-        for folder in (tmp_path, one_device)
+        for folder in (tmp_path, short_run)
     )
     for name in "convolutions.0.kernel", "dense.kernel", "output.kernel":
         assert np.abs(ours[name] - theirs[name]).mean() < 1e-6  # A step is 2e-4 or more.

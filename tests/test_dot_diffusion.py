@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import halftone_jax as hj
-from halftone_jax.methods import dot_diffusion
+from halftone_jax.core import backend
 from halftone_jax.methods.dot_diffusion import DotDiffusion
 from halftone_jax.methods.halftoning import halftone_any_size
 
@@ -62,11 +62,11 @@ def test_own_matrices_with_lopsided_weights_equal_a_pixel_loop(tile):
     "classes",
     [hj.METHODS["knuth"].classes, np.random.default_rng(1).permutation(12).reshape(2, 6)],
 )
-def test_strips_join_without_a_seam(classes, monkeypatch):
-    monkeypatch.setattr(dot_diffusion, "_STRIP_PIXELS", 1)
+def test_strips_join_without_a_seam(classes):
     spec, batch = DotDiffusion(classes), noise((3, 211, 13))
     expected = [pixel_loop(gray, spec) for gray in batch]
-    np.testing.assert_array_equal(hj.halftone(batch, spec) > 0, expected)
+    with backend.assuming(backend.CPU._replace(step_bytes=1)):
+        np.testing.assert_array_equal(hj.halftone(batch, spec) > 0, expected)
 
 
 def test_padding_does_not_change_the_dots():

@@ -35,12 +35,13 @@ def test_a_model_trained_on_own_classes_names_them(tmp_path):
 
 
 def test_the_trials_score_the_shipped_model(tmp_path):
-    (tmp_path / "labels.csv").write_text("file,method\nsome/a.png,jarvis\nsome/a.png,stucki\n")
+    (tmp_path / "labels.csv").write_text("file,method\nsome/a.png,jarvis\nsome/b.png,stucki\n")
     (tmp_path / "some").mkdir()
     assert (
         main(["dither", data.data_dir + "/camera.png", f"{tmp_path}/some/a.png", "--method=jarvis"])
         == 0
     )
+    (tmp_path / "some/b.png").write_bytes((tmp_path / "some/a.png").read_bytes())
     flags = "--max_photos=2 --size=128 --program_photos=1"
     results = run_config(
         "identifier_trials", tmp_path / "run", *flags.split(), f"--labels={tmp_path}/labels.csv"

@@ -2,6 +2,7 @@ import io
 import shutil
 import subprocess
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -43,7 +44,8 @@ def noise(shape):
 @pytest.mark.parametrize("shape", [(1, 1), (1, 70), (70, 1), (16, 16), (33, 50)])
 def test_a_batch_equals_a_pixel_loop(shape):
     batch = noise((2, *shape))
-    np.testing.assert_array_equal(hj.halftone(batch, "riemersma") > 0, [*map(pixel_loop, batch)])
+    dots = jax.vmap(lambda gray: hj.halftone(gray, "riemersma"))(batch)  # It may be one wide.
+    np.testing.assert_array_equal(dots > 0, [*map(pixel_loop, batch)])
 
 
 def test_padding_does_not_change_the_dots():

@@ -54,7 +54,12 @@ def identify(
         An `Identification`, or nested lists of them for a batch.
     """
     pages, axes = as_pages(halftone, channel_axis), 2 if channel_axis is None else 3
-    resolution = (dpi, dpi) if isinstance(dpi, int | float) else dpi
+    resolution = None
+    if dpi is not None:
+        across, down = np.broadcast_to(np.asarray(dpi, float), 2).tolist()
+        if not (0 < across < math.inf and 0 < down < math.inf):
+            raise ValueError(f"dpi must be above 0, got {dpi}")
+        resolution = across, down
 
     def each(pages: np.ndarray) -> Any:
         return (

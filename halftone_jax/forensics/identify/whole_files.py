@@ -94,7 +94,7 @@ def _explained(
     if answer.thresholds is None or answer.scale != 1:
         is_own = odds.max(1) - own < _MOST_SHORTFALL
     else:  # Lines of type can fall in step with a screen, but fit it less well than its dots do.
-        # A dispersed screen has an edge at every pixel, and so fits half as well as a clustered one.
+        # A dispersed screen has more edges, and so fits half as well as a clustered one.
         is_dispersed = np.diff(answer.thresholds > np.median(answer.thresholds)).mean() > 0.6
         is_own = screen_fits(tiles, answer.thresholds)[:, 0, 0] > (2 - is_dispersed) * LEAST_FIT
         is_own &= odds[:, model.classes.index(identifier.NOT_HALFTONE)] - own < _VETO
