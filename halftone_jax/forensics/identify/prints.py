@@ -233,7 +233,7 @@ def _hidden_yellow(tiles: np.ndarray, found: list[_Lattice], aspect: float) -> l
     shares = np.linalg.solve(
         steps[:, :2].T @ steps[:, :2] + np.eye(2), steps[:, :2].T @ steps[:, 2]
     )
-    alone = np.tensordot(np.float32([*-shares, 1]), tiles, (0, 1))[:, None]
+    alone = np.tensordot(np.array([*-shares, 1], np.float32), tiles, (0, 1))[:, None]
     resolution, known = 1 / min(tiles.shape[2:]), np.concatenate([other.waves for other in found])
     for lattice in _dot_lattices(spectral_peaks(alone, _LEAST_HEIGHT), aspect, resolution)[:1]:
         is_new = wave_distances(lattice.waves, known).min() > 1.5 * resolution

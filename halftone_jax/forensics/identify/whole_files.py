@@ -33,6 +33,7 @@ def filling_area(gray: np.ndarray, grid: Grid, layout: Layout, model: Identifier
         return None
     if not (layout.areas or _is_evidence(gray, answer)):
         return None
+    box: tuple[int, ...]
     if _explained(answer, doubtful, model).all():
         box, slack = Area.whole(gray.shape).part(gray < gray.max()).box, BLOCK
     elif found := _around_the_dots(gray, answer, layout, model):
