@@ -18,7 +18,7 @@ from experiments.reports import Report, Table
 from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
-from experiments.studies.forensics.fitting import fit
+from experiments.studies.forensics.fitting import fit, without_overshoot
 from halftone_jax.data import scans, splits, stream
 from halftone_jax.features.screen_planes import PLANES_PER_CHANNEL
 from halftone_jax.forensics.identify.prints import find_screens
@@ -158,9 +158,8 @@ def _loss(network: Any, batch: tuple[jax.Array, jax.Array]) -> jax.Array:
 
 @jax.jit
 def _errors(network: Any, batch: tuple[jax.Array, jax.Array]) -> jax.Array:
-    """Each crop's mean squared error. Overshooting black or white is free, so paper is clean."""
+    """Each crop's mean squared error."""
     tones, planes = batch
     restored = descreening.estimate(network, planes)
-    restored = jnp.where(tones == 0, jnp.maximum(restored, 0), restored)
-    restored = jnp.where(tones == 255, jnp.minimum(restored, 1), restored)
+    restored = without_overshoot(restored, tones, white=1)
     return ((restored - tones.astype("float32") / 255) ** 2).mean((1, 2, 3))

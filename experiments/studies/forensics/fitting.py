@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 
 from experiments.runner import logs
@@ -39,3 +40,9 @@ def fit(
     )
     logs.follow(reports, folder.tensorboard / (name or "training"), steps=steps)
     return networks.freeze(network)
+
+
+def without_overshoot(restored: jax.Array, original: jax.typing.ArrayLike, white: int) -> jax.Array:
+    """Lets a loss forgive going past the uint8 original's black or white, so paper is clean."""
+    restored = jnp.where(original == 0, jnp.maximum(restored, 0), restored)
+    return jnp.where(original == 255, jnp.minimum(restored, white), restored)

@@ -19,7 +19,7 @@ from experiments.runner import logs
 from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
-from experiments.studies.forensics.fitting import fit
+from experiments.studies.forensics.fitting import fit, without_overshoot
 from halftone_jax.data import augmentation, sources, splits, stream
 from halftone_jax.features.orientations import ORIENTATIONS, orient
 from halftone_jax.methods.catalog import METHODS, Spec
@@ -200,10 +200,9 @@ def _loss(network: Any, batch: tuple[np.ndarray, np.ndarray]) -> jax.Array:
 
 @jax.jit
 def _errors(network: Any, batch: tuple[np.ndarray, np.ndarray]) -> jax.Array:
-    """Each crop's mean squared error. Overshooting black or white is free, so paper is clean."""
+    """Each crop's mean squared error."""
     gray, planes = batch
     thresholds = planes[:, 1:] if network.settings["screened"] and planes.shape[1] > 1 else None
     restored = restorer.apply(network, planes[:, :1], thresholds)[:, 0]
-    restored = jnp.where(gray == 0, jnp.maximum(restored, 0), restored)
-    restored = jnp.where(gray == 255, jnp.minimum(restored, 1), restored)
+    restored = without_overshoot(restored, gray, white=1)
     return ((restored - gray.astype("float32") / 255) ** 2).mean((1, 2))

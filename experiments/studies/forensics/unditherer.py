@@ -17,7 +17,7 @@ from experiments.reports import Report
 from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
-from experiments.studies.forensics.fitting import fit
+from experiments.studies.forensics.fitting import fit, without_overshoot
 from halftone_jax.data import augmentation, palette_pictures, splits, stream
 from halftone_jax.data.palette_programs import ANY_SCREEN, OTHER_KERNEL, UNDITHERED
 from halftone_jax.features.palette_patterns import colours_of
@@ -143,8 +143,7 @@ def _loss(network: Any, batch: DitherExample) -> jax.Array:
 
 @jax.jit
 def _errors(network: Any, batch: DitherExample) -> jax.Array:
-    """Each crop's mean squared error over its baseline. Overshooting black or white is free."""
+    """Each crop's mean squared error over its baseline."""
     restored = undithering.apply(network, batch.planes, batch.recipe)
-    restored = jnp.where(batch.original == 0, jnp.maximum(restored, 0), restored)
-    restored = jnp.where(batch.original == 255, jnp.minimum(restored, 255), restored)
+    restored = without_overshoot(restored, batch.original, white=255)
     return ((restored - batch.original.astype("float32")) ** 2).mean((1, 2, 3)) / batch.baseline
