@@ -28,17 +28,28 @@ MASK = np.tri(54, 80, 30, bool)
 TEXT = " BT 3 Tr /F 9 Tf 9 9 Td (found by OCR) Tj ET"
 
 
-def group_4():
+def ccitt(compression="group4", dots=DOTS):
     encoded = io.BytesIO()
-    Image.fromarray(DOTS == 0).save(encoded, "TIFF", compression="group4")
+    Image.fromarray(dots == 0).save(encoded, "TIFF", compression=compression)
     tags = Image.open(encoded).tag_v2
     return encoded.getvalue()[tags[273][0] :][: tags[279][0]]
+
+
+def aligned_group_4():
+    """Each row starts on a byte. A row's code is what it adds to the code of those above it."""
+    rows, start = [], 0
+    for count in range(1, len(DOTS) + 1):
+        bits = np.unpackbits(np.frombuffer(ccitt(dots=DOTS[:count]), np.uint8))
+        end = np.flatnonzero(bits)[-1] + 1 - 24  # Less the end-of-block code.
+        rows.append(np.packbits(bits[start:end]).tobytes())
+        start = end
+    return b"".join(rows)
 
 
 def jbig2():
     """A page, and a generic region that is coded as in Group 4 (T.88, 7.4.8 and 7.4.6)."""
     page = struct.pack(">II8x3x", 120, 104)
-    region = struct.pack(">II8xxB", 120, 104, 1) + group_4()
+    region = struct.pack(">II8xxB", 120, 104, 1) + ccitt()
     segments = enumerate([(48, page), (38, region)])
     return b"".join(struct.pack(">IBxBI", n, kind, 1, len(d)) + d for n, (kind, d) in segments)
 
@@ -115,18 +126,21 @@ def convert(tmp_path, monkeypatch, capsys):
     return run
 
 
-FAX = {"Filter": Name.CCITTFaxDecode, "data": group_4()}
+FAX = {"Filter": Name.CCITTFaxDecode, "data": ccitt()}
 STRIPS = {f"S{top}": image(DOTS[top : top + 26]) for top in range(0, 104, 26)}
 INLINE = f"BI /W 120 /H 104 /BPC 1 /CS /G /F /AHx ID {np.packbits(DOTS, 1).tobytes().hex()}> EI"
 FORM = {"Subtype": Name.Form, "BBox": [0, 0, 60, 52], "Matrix": [2, 0, 0, 2, 0, 0]}
 TINT = Dictionary(FunctionType=2, Domain=[0, 1], C0=[1], C1=[0], N=1)
 BLACK_INK = [Name.Separation, Name.Black, Name.DeviceGray, TINT]
+TO_GOLD = Dictionary(FunctionType=2, Domain=[0, 1], C0=[1, 1, 1], C1=[0.8, 0.6, 0], N=1)
+GOLD = [Name.Separation, Name.Gold, Name.DeviceRGB, TO_GOLD]
 CASES = {
     "flate": (WHOLE_PAGE, {}),
     "colour": (WHOLE_PAGE, {"A": image(RGB)}),
     "negative": (WHOLE_PAGE, {"A": image(GRAY, Decode=[1, 0])}),
     "black ink": (WHOLE_PAGE, {"A": image(ColorSpace=BLACK_INK)}),
     "ccitt": (WHOLE_PAGE, {"A": image(**FAX, DecodeParms=Dictionary(K=-1, Columns=120))}),
+    "spot colour": (WHOLE_PAGE, {"A": image(ColorSpace=GOLD)}),
     "jbig2": (WHOLE_PAGE, {"A": image(Filter=Name.JBIG2Decode, data=jbig2())}),
     "stencil": (f"1 g 0 0 120 104 re f 1 0 0 rg {WHOLE_PAGE}", {"A": image(ImageMask=True)}),
     "soft mask": (WHOLE_PAGE, {"M": image(DOTS[::-1]), "A": image(GRAY, SMask="M")}),
@@ -163,6 +177,52 @@ def test_a_picture_is_read_and_patched_as_it_is_shown(convert, case, rotate):
     np.testing.assert_array_equal(shown("b.pdf"), expected)
     (patched,) = images.read_pages("b.pdf", colour=True)
     np.testing.assert_array_equal(as_rgb(patched), expected)
+
+
+def fax(data, k, aligned=True, **entries):
+    parameters = Dictionary(K=k, Columns=120, EncodedByteAlign=aligned)
+    return image(Filter=Name.CCITTFaxDecode, data=data, DecodeParms=parameters, **entries)
+
+
+def in_gold(tints):
+    return 255 - tints[..., None] * np.array([0.2, 0.4, 1])
+
+
+ONE_OF_N = [Name.DeviceN, [Name.Gold], Name.DeviceRGB, TO_GOLD]
+RARE_IMAGES = {
+    "aligned group 4": (fax(aligned_group_4(), -1), DOTS),
+    "aligned group 3": (fax(ccitt("tiff_ccitt"), 0), DOTS),
+    "aligned stencil": (fax(aligned_group_4(), -1, ImageMask=True), DOTS),
+    "blank stencil": (fax(b"\x80" * 104, -1, ImageMask=True), DOTS | 255),
+    "tints": (image(GRAY, ColorSpace=GOLD), in_gold(GRAY)),
+    "spot colour as ccitt": (fax(ccitt(), -1, False, ColorSpace=GOLD), in_gold(DOTS)),
+    "device n": (image(GRAY, ColorSpace=ONE_OF_N), in_gold(GRAY)),
+    "indexed": (image(ColorSpace=[Name.Indexed, GOLD, 1, b"\xff\0"]), in_gold(~DOTS)),
+    "masked": (image(GRAY, ColorSpace=GOLD, SMask="M"), in_gold(GRAY & DOTS[::-1])),
+}
+
+
+@pytest.mark.parametrize("case", RARE_IMAGES)
+def test_spot_colours_and_byte_aligned_faxes_give_what_was_put_in(case):
+    entries, expected = RARE_IMAGES[case]
+    write(WHOLE_PAGE, M=image(DOTS[::-1]), A=entries)
+    (page,) = images.read_pages("a.pdf", colour=True)
+    assert page.pixels.ndim == expected.ndim
+    np.testing.assert_allclose(as_rgb(page).transpose(2, 0, 1), planes(expected), atol=1)
+
+
+def planes(pixels):
+    return np.broadcast_to(np.atleast_3d(pixels).transpose(2, 0, 1), (3, *pixels.shape[:2]))
+
+
+def test_an_inline_image_finds_its_spot_colour():
+    write(WHOLE_PAGE.replace("/A Do", INLINE.replace("/G", "/Gold")))
+    with pikepdf.open("a.pdf") as document:
+        gold = [*GOLD[:3], document.make_indirect(Dictionary(TO_GOLD))]
+        document.pages[0].Resources.ColorSpace = Dictionary(Gold=gold)
+        document.save("b.pdf")
+    (page,) = images.read_pages("b.pdf", colour=True)
+    np.testing.assert_allclose(as_rgb(page), in_gold(DOTS), atol=1)
 
 
 def test_pages_with_no_picture_or_several():
@@ -216,8 +276,8 @@ def test_a_stencil_over_a_colour_is_not_painted_over(convert):
 
 
 def test_an_image_that_is_not_read_costs_only_itself(convert):
-    spot = image(GRAY, ColorSpace=[Name.Separation, Name.Gold, Name.DeviceGray, TINT])
-    write(WHOLE_PAGE.replace("/A", "/B"), WHOLE_PAGE, A=image(), B=spot)
+    odd = image(GRAY, ColorSpace=Name.Unheard)
+    write(WHOLE_PAGE.replace("/A", "/B"), WHOLE_PAGE, A=image(), B=odd)
     status, [line] = convert("a.pdf b.pdf")
     assert status == 0 and "page 1: an image has a colour space" in line
     np.testing.assert_array_equal(shown("b.pdf", 1), with_area_filled(shown("a.pdf", 1)))
@@ -243,14 +303,26 @@ def test_folders_and_other_formats(convert):
         convert("in c.pdf")
 
 
-@pytest.mark.parametrize("password", ["secret", ""])
-def test_an_encrypted_pdf_gets_one_line(convert, password):
-    write(WHOLE_PAGE, save={"encryption": pikepdf.Encryption(owner="owner", user=password)})
-    assert convert("a.pdf b.pdf") == (
-        1,
-        ["halftone-jax: a.pdf: the PDF is encrypted; decrypt it first"],
-    )
+def test_a_pdf_that_needs_a_password_gets_one_line(convert):
+    write(WHOLE_PAGE, save={"encryption": pikepdf.Encryption(owner="owner", user="secret")})
+    status, [line] = convert("a.pdf b.pdf")
+    assert status == 1 and "a.pdf: the PDF needs a password" in line
     assert not Path("b.pdf").exists()
+
+
+@pytest.mark.parametrize("case", ["ccitt", "jbig2", "spot colour"])
+@pytest.mark.parametrize("revision", [3, 4, 6])
+def test_an_owners_password_and_permissions_are_kept(convert, monkeypatch, revision, case):
+    if revision == 4:
+        monkeypatch.setattr(pdf_patches, "_BYTES_IN_MEMORY", 0)
+    allow, aes = pikepdf.Permissions(print_highres=False), revision > 3
+    lock = pikepdf.Encryption(owner="owner", R=revision, allow=allow, aes=aes, metadata=aes)
+    write(WHOLE_PAGE + TEXT, save={"encryption": lock}, **CASES[case][1])
+    assert convert("a.pdf b.pdf") == (0, [])
+    np.testing.assert_array_equal(shown("b.pdf"), with_area_filled(shown("a.pdf")))
+    with pikepdf.open("b.pdf", password="owner") as copy:
+        assert copy.owner_password_matched and copy.allow == allow and revision == copy.encryption.R
+        assert copy.docinfo.Title == "Annual report"
 
 
 def test_slips_that_lose_nothing_are_no_damage():
@@ -274,7 +346,9 @@ def test_a_huge_image_and_endless_forms_are_refused(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("case", ["ccitt", "jbig2", "form", "clipped strips", "soft mask"])
+@pytest.mark.parametrize(
+    "case", ["ccitt", "jbig2", "form", "clipped strips", "soft mask", "spot colour"]
+)
 def test_a_damaged_pdf_gives_every_page_or_one_line(convert, case):
     content = f"q {CASES[case][0]} Q{TEXT}"
     write(content, content, save={"compress_streams": False, "static_id": True}, **CASES[case][1])

@@ -1,4 +1,4 @@
-"""Finds the pictures that the pages of a PDF draw, through pikepdf, and decodes them."""
+"""Finds the pictures that the pages of a PDF draw, through pikepdf."""
 
 import contextlib
 import dataclasses
@@ -15,7 +15,8 @@ from PIL import Image
 from halftone_jax.core import pillow_images
 from halftone_jax.core.pillow_images import Refusal
 from halftone_jax.core.pixels import to_bytes
-from halftone_jax.images.frames import Frame, Unsupported, check_size, upright_dpi
+from halftone_jax.images import pdf_images
+from halftone_jax.images.frames import Frame, check_size, upright_dpi
 from halftone_jax.images.page import Box, Dpi, Page, StoredPage
 from halftone_jax.images.pillow_frames import PillowFrame
 
@@ -170,15 +171,12 @@ def frames(file: BinaryIO) -> Iterator[Picture]:
 @contextlib.contextmanager
 def open_document(file: BinaryIO) -> Iterator[pikepdf.Pdf]:
     """Opens without repairs, which could lose pages or fonts in silence."""
-    encrypted = Refusal("the PDF is encrypted; decrypt it first")
     try:
         with pikepdf.open(file, attempt_recovery=False, inherit_page_attributes=True) as document:
-            if document.is_encrypted:
-                raise encrypted
             check_sound(document)
             yield document
     except pikepdf.PasswordError:
-        raise encrypted from None
+        raise Refusal("the PDF needs a password; `qpdf --decrypt` makes a copy without") from None
     except pikepdf.PdfError as error:
         raise _damage(str(error)) from error
 
@@ -279,33 +277,10 @@ class _Interpreter:
 
 def _decoded(placement: Placement) -> Image.Image:
     check_size(*placement.size)
-    if placement.name:
-        _black_ink_as_gray(placement.image)
-    try:
-        source = pikepdf.PdfImage(placement.image) if placement.name else placement.image
-        image = source.as_pil_image()
-    except (
-        pikepdf.UnsupportedImageTypeError,
-        pikepdf.HifiPrintImageNotTranscodableError,
-        NotImplementedError,
-    ) as error:
-        raise Unsupported("an image has a colour space or a coding that is not read") from error
+    image = pdf_images.decode(placement.image, placement.resources)
     if image.size != placement.size:
         raise _damage("an image has another size than it claims")
-    plain = image.copy()  # Without the orientation of a JPEG, which counts for nothing in a PDF.
-    plain.info = {"icc_profile": image.info.get("icc_profile")}
-    return plain
-
-
-def _black_ink_as_gray(image: pikepdf.Stream) -> None:
-    """Printers' files hold halftones as tints of black ink, which pikepdf does not decode."""
-    space = image.get("/ColorSpace")
-    if not isinstance(space, pikepdf.Array) or space[0] != Name.Separation:
-        return
-    # JPEG 2000 takes no notice of /Decode.
-    if str(space[1]) in ("/Black", "/All") and "/JPXDecode" not in pikepdf.PdfImage(image).filters:
-        image.Decode = [1 - float(tint) for tint in image.get("/Decode", (0, 1))]
-        image.ColorSpace = Name.DeviceGray
+    return image
 
 
 def _colour(values: list[float]) -> Colour:

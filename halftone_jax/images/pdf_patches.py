@@ -66,14 +66,14 @@ def _open(stack: contextlib.ExitStack, file: Any) -> pikepdf.Pdf:
 
 def _save(source: Source, document: pikepdf.Pdf, file: Any) -> None:
     """A failure is the fault of the source, unless it is the disk's."""
+    options: dict[str, Any] = (
+        {"encryption": True}  # Keeps the owner's password and permissions.
+        if document.is_encrypted
+        else {"stream_decode_level": pikepdf.StreamDecodeLevel.none, "deterministic_id": True}
+    )
     try:
-        document.save(
-            file,
-            fix_metadata_version=False,
-            stream_decode_level=pikepdf.StreamDecodeLevel.none,
-            min_version="1.3",  # For images with a mask.
-            deterministic_id=True,
-        )
+        # Version 1.3 is for images with a mask.
+        document.save(file, fix_metadata_version=False, min_version="1.3", **options)
         pdf.check_sound(document)
     except OSError:
         raise

@@ -240,7 +240,7 @@ def _format_of(path: Path) -> _Format:
     if extension in _FORMATS:
         return _FORMATS[extension]
     if extension in _LOSSY:
-        raise ImageError(path, f"{path.suffix} is lossy and would alter the dots; use .png or .tif")
+        raise ImageError(path, f"{path.suffix} is lossy, so it is not written; use .png or .tif")
     raise ImageError(path, f"the extension must be one of .{', .'.join(_FORMATS)}")
 
 
