@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import jax
@@ -7,6 +8,7 @@ from scipy import signal
 from skimage import data
 
 import halftone_jax as hj
+from halftone_jax.features.quality import EYES
 from halftone_jax.methods import dbs
 from halftone_jax.methods.dbs import DBS
 from halftone_jax.methods.halftoning import halftone_any_size
@@ -77,6 +79,31 @@ def test_no_turn_raises_the_error(monkeypatch):
     assert best_change(patterns[0], gray, DBS()) < -100 * TOLERANCE
 
 
+def seen_error(difference, taps):
+    c_pp = taps.T.astype(float) @ taps / 2**30
+    return np.vdot(difference, signal.fftconvolve(difference, c_pp, "same"))
+
+
+@pytest.mark.parametrize("eye", EYES)
+def test_the_eyes_weigh_frequencies_as_quality_does(eye):
+    rows, cols = np.mgrid[:96, :96]
+    window = np.outer(np.hanning(96), np.hanning(96))
+    waves = np.stack([window * np.cos(step * (rows + cols / 2)) / 2 for step in (0.3, 0.6, 1, 1.5)])
+    ours = np.sqrt([seen_error(wave, DBS(eye=eye).autocorrelation) for wave in waves])
+    ratios = ours / np.asarray(hj.quality(0.5 + waves, np.full(waves.shape, 0.5)).eye_error[eye])
+    assert ratios.max() / ratios.min() < 1.1
+
+
+def test_a_search_by_a_sum_of_filters_stops_early_or_at_a_minimum():
+    gray, taps = PHOTO[-20:, -24:], DBS(0.6, 5, "kim_allebach").autocorrelation
+    search = functools.partial(jax.jit(dbs.search_from), gray[None] > 127, gray[None], taps)
+    ends = [np.asarray(search(np.int32(gray.shape), sweeps)[0]) for sweeps in (1, 2, 99)]
+    errors = [seen_error(white - gray / 255, taps) for white in ends]
+    assert errors[0] > errors[1] > errors[2]
+    for toggle in np.eye(gray.size, dtype=bool).reshape(-1, *gray.shape):
+        assert seen_error((ends[2] ^ toggle) - gray / 255, taps) > errors[2] - TOLERANCE
+
+
 def test_beats_error_diffusion():
     gray = PHOTO[-70:, -83:]
     ours, theirs = (np.asarray(hj.halftone(gray, name)) > 0 for name in ("dbs", "floyd_steinberg"))
@@ -104,7 +131,9 @@ def test_a_filter_of_one_pixel_is_a_threshold():
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("sigma", v) for v in (0, -1, np.nan, np.inf, "1")] + [("size", v) for v in (0, 4, 2.5, 33)],
+    [("sigma", v) for v in (0, -1, np.nan, np.inf, "1")]
+    + [("size", v) for v in (0, 4, 2.5, 33)]
+    + [("eye", "owl")],
 )
 def test_bad_specs_are_refused(name, value):
     with pytest.raises(ValueError, match=name):

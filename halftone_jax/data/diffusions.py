@@ -63,6 +63,83 @@ def in_eight_bits(gray: Any, grids: Any, rounding: Rounding, *, serpentine: bool
     return jnp.moveaxis(as_one_kernel(scan)(*lanes, rounding), -1, 0)
 
 
+@jax.jit(static_argnames="serpentine")
+def with_thresholds(gray: Any, thresholds: Any, grids: Any, *, serpentine: bool) -> jax.Array:
+    """Bool dots, where each pixel has its own threshold, on the scale of 0 to 255."""
+
+    def scan(rows: jax.Array, shares: jax.Array) -> jax.Array:
+        def threshold(pixel: jax.Array) -> tuple[jax.Array, jax.Array]:
+            white = pixel[0] > pixel[1]
+            return white, (pixel[0] - 255 * white)[None]
+
+        return scan_rows(rows, shares, Rounding(1, False, False), serpentine, threshold)
+
+    # The threshold rides along as a second channel, which receives no error.
+    rows, shares = (
+        jnp.moveaxis(jnp.stack(pair, -1).astype("float32"), 0, -1)
+        for pair in ((gray, thresholds), (grids, 0 * grids))
+    )
+    return jnp.moveaxis(as_one_kernel(scan)(rows, shares), -1, 0)
+
+
+@jax.jit
+def by_tables(gray: Any, noise: Any, tables: Any, by_value: Any, serpentine: Any) -> jax.Array:
+    """Bool dots of variable kernels.
+
+    Args:
+        gray: uint8 [n, height, width].
+        noise: What raises the threshold of each pixel at full modulation, on the scale of 255.
+        tables: [n, 256, 5]: for each gray, the shares ahead, below-behind, below and below-ahead,
+            and the strength of the modulation.
+        by_value: [n]: whether the pixel with its error picks the row, or else the input.
+        serpentine: [n].
+    """
+    flat, starts = tables.reshape(-1, 5).astype("float32"), 256 * jnp.arange(len(gray))
+
+    def run_pixel(ahead: jax.Array, inputs: jax.Array) -> tuple[jax.Array, jax.Array]:
+        pixel, above, noise = inputs
+        value = pixel + above + ahead
+        index = jnp.where(by_value, value.round().clip(0, 255), pixel).astype("int32")
+        entry = flat.at[starts + index].get(mode="promise_in_bounds").T
+        white = value > 127.5 + noise * entry[4]
+        shares = entry[:4] * (value - 255 * white)[None]
+        return shares[0], jnp.concatenate([white[None], shares[1:]])
+
+    def run_row(above: jax.Array, inputs: tuple) -> tuple[jax.Array, jax.Array]:
+        pixels, noise, is_odd = inputs
+
+        def turned(row: jax.Array) -> jax.Array:
+            return jnp.where((is_odd & serpentine)[None], row[::-1], row)
+
+        line = jnp.stack([turned(pixels), turned(above), noise], 1)
+        out = jnp.pad(lax.scan(run_pixel, above[0] * 0, line)[1], [(1, 1), (0, 0), (0, 0)])
+        return turned(out[2:, 1] + out[1:-1, 2] + out[:-2, 3]), turned(out[1:-1, 0]) > 0
+
+    rows, noise = (jnp.moveaxis(array, 0, -1).astype("float32") for array in (gray, noise))
+    odd = jnp.arange(len(rows)) % 2 == 1
+    return jnp.moveaxis(lax.scan(run_row, rows[0] * 0, (rows, noise, odd))[1], -1, 0)
+
+
+def by_classes(gray: np.ndarray, classes: Any, weights: Any) -> np.ndarray:
+    """Bool dots of one dot diffusion for all. `halftone` would compile for each class matrix."""
+    (height, width), side = gray.shape[1:], len(classes)
+    values = np.pad(np.moveaxis(gray, 0, -1), [(1, 1), (1, 1), (0, 0)]).astype(np.float32)
+    order = np.pad(np.pad(classes, [(0, height), (0, width)], "wrap")[:height, :width], 1)
+    later = np.lib.stride_tricks.sliding_window_view(order, (3, 3)) > order[1:-1, 1:-1, None, None]
+    shares = later * np.asarray(weights, np.float32)
+    shares = shares / np.maximum(shares.sum((2, 3), keepdims=True), 1e-9)
+    for row, col in zip(*np.divmod(np.argsort(classes, None), side), strict=True):
+        own = values[row + 1 : height + 1 : side, col + 1 : width + 1 : side]
+        white = np.float32(255) * (own > 127.5)
+        error, own[:], given = own - white, white, shares[row::side, col::side]
+        for down, right in np.argwhere(given.any((0, 1))):
+            receivers = values[
+                row + down : height + down : side, col + right : width + right : side
+            ]
+            receivers += error * given[..., down, right, None]
+    return np.moveaxis(values[1:-1, 1:-1] > 0, -1, 0)
+
+
 def scan_rows(
     rows: jax.Array,
     shares: jax.Array,

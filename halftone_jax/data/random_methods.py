@@ -52,7 +52,7 @@ def class_matrix(random: Random, known: Sequence[DotDiffusion]) -> DotDiffusion:
         field = ndimage.gaussian_filter(field, random.choice([0.01, 0.01, 0.7, 2]), mode="wrap")
         field = -_growth_order(field, int(random.integers(1, 1 + max(1, side // 2))))
     corner = random.choice([0.5, random.uniform(0.2, 1)])
-    return DotDiffusion(_ranks(field), [[corner, 1, corner], [1, 0, 1], [corner, 1, corner]])
+    return DotDiffusion(ranks(field), [[corner, 1, corner], [1, 0, 1], [corner, 1, corner]])
 
 
 def screen(random: Random) -> np.ndarray:
@@ -71,7 +71,7 @@ def screen(random: Random) -> np.ndarray:
             down, across = random.integers(-24, 25), random.integers(5, 25)
             second = np.cos(across * rows - down * cols) * random.choice([1, 1, 0.8, 0])
             field = np.cos(down * rows + across * cols) + second
-    return (_ranks(field) + 0.5) / field.size
+    return (ranks(field) + 0.5) / field.size
 
 
 _DESIGNS = ("void_and_cluster", "void_and_cluster", "green_noise", "dbs_screen")
@@ -108,7 +108,7 @@ def _mistyped(random: Random, reach: int) -> np.ndarray:
 def _growth_order(cost: np.ndarray, seeds: int) -> np.ndarray:
     """When each pixel joins a region that grows from the cheapest into its cheapest neighbour."""
     order = np.full(cost.shape, -1)
-    reachable = _ranks(cost) < seeds
+    reachable = ranks(cost) < seeds
     for step in range(cost.size):
         row, col = divmod(int(np.where(reachable & (order < 0), cost, np.inf).argmin()), len(cost))
         order[row, col] = step
@@ -116,5 +116,6 @@ def _growth_order(cost: np.ndarray, seeds: int) -> np.ndarray:
     return order
 
 
-def _ranks(field: np.ndarray) -> np.ndarray:
+def ranks(field: np.ndarray) -> np.ndarray:
+    """Each value's place in rising order."""
     return field.argsort(None).argsort().reshape(field.shape)

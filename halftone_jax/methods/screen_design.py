@@ -25,10 +25,15 @@ _TAKEN = 1 << 30  # Lifts a site with a dot above every empty site.
 _DBS_LEVELS = 256
 
 
-def void_and_cluster(key: jax.Array, shape: Sequence[int]) -> Int[Array, "h w"]:
-    """A blue-noise screen that holds each rank from 0 to h * w - 1 once (Ulichney, 1993)."""
+def void_and_cluster(key: jax.Array, shape: Sequence[int], sigma: float = 1.5) -> Int[Array, "h w"]:
+    """A blue-noise screen that holds each rank from 0 to h * w - 1 once (Ulichney, 1993).
+
+    `sigma` is the width of the Gaussian that finds voids and clusters, from 0.5 to 4 pixels.
+    """
+    if not 0.5 <= sigma <= 4:
+        raise ValueError(f"sigma must lie from 0.5 to 4, got {sigma!r}")
     with backend.placed(1, key):
-        return _void_and_cluster(key, _checked(shape))
+        return _void_and_cluster(key, _checked(shape), _bump(_gaussian(sigma)))
 
 
 def dbs_screen(key: jax.Array, shape: Sequence[int]) -> Int[Array, "h w"]:
@@ -107,8 +112,8 @@ _State = tuple[_Field, jax.Array]
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def _void_and_cluster(key: jax.Array, shape: tuple[int, int]) -> jax.Array:
-    bump, area = _bump(_gaussian(1.5)), shape[0] * shape[1]
+def _void_and_cluster(key: jax.Array, shape: tuple[int, int], bump: np.ndarray) -> jax.Array:
+    area = shape[0] * shape[1]
     count = area // 10
     field, sites = _random_start(key, shape)
     field = _with_dots(field, bump, sites[:count])
@@ -128,7 +133,7 @@ def _void_and_cluster(key: jax.Array, shape: tuple[int, int]) -> jax.Array:
 
 @functools.partial(jax.jit, static_argnums=1)
 def _dbs_screen(key: jax.Array, shape: tuple[int, int]) -> jax.Array:
-    taps = DBS().autocorrelation
+    [taps] = DBS().autocorrelation
     taps = np.pad(taps / taps.sum(), _RADIUS - len(taps) // 2)
     bump, area = _bump(np.outer(taps, taps)), shape[0] * shape[1]
     levels = min(_DBS_LEVELS, area)
@@ -155,7 +160,8 @@ def _dbs_screen(key: jax.Array, shape: tuple[int, int]) -> jax.Array:
 def _green_noise(key: jax.Array, shape: tuple[int, int]) -> jax.Array:
     bump, area = _bump(_gaussian(1.4) - _gaussian(0.9)), shape[0] * shape[1]
     count = area // 25
-    sites = jnp.argsort(_void_and_cluster(key, shape).ravel()).astype(jnp.int32)
+    blue = _void_and_cluster(key, shape, _bump(_gaussian(1.5)))
+    sites = jnp.argsort(blue.ravel()).astype(jnp.int32)
     field = _with_dots(_random_start(key, shape)[0], bump, sites[:count])
     return _ranks(_fill((field, sites), bump, count, area)[1], shape)
 
