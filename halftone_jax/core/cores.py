@@ -1,6 +1,5 @@
 """Spreads a plain call over the CPU's cores, where XLA would run its loops on one."""
 
-import functools
 import math
 import os
 from collections.abc import Callable, Iterable
@@ -81,20 +80,26 @@ def _in_parts(
     def of_part(start: int) -> Any:
         return function(*jax.tree.map(lambda array: array[start : start + length], items))
 
-    return _joined(each(of_part, starts) if threads > 1 else [*map(of_part, starts)], batch)
+    def joined(*parts: jax.Array) -> jax.Array:
+        """The cores share the copying too, into an array that a CPU device takes as it is."""
+        whole = _aligned_empty((count, *parts[0].shape[1:]), parts[0].dtype)
+        run(lambda k: np.copyto(whole[starts[k] : starts[k] + length], parts[k]), range(len(parts)))
+        return jax.device_put(whole.reshape(*batch, *whole.shape[1:]), may_alias=True)
+
+    run: Any = each if threads > 1 else lambda function, items: [*map(function, items)]
+    with jax.core.eval_context():  # Constants, as on the other threads, even under a caller's jit.
+        return jax.tree.map(joined, *run(of_part, starts))
 
 
 def _aligned(array: Any) -> Any:
     """A large array, where JAX can use it in place. Its own copy would lack NumPy's huge pages."""
     if not isinstance(array, np.ndarray) or array.nbytes < _FRESH_BYTES:
         return array
-    memory = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
-    copy = np.ndarray(array.shape, array.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    copy = _aligned_empty(array.shape, jax.dtypes.canonicalize_dtype(array.dtype))
     copy[...] = array
     return copy
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _joined(results: list[Any], batch: tuple[int, ...]) -> Any:
-    whole = jax.tree.map(lambda *parts: backend.joined(parts, math.prod(batch)), *results)
-    return jax.tree.map(lambda array: array.reshape(*batch, *array.shape[1:]), whole)
+def _aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
