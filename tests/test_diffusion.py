@@ -193,11 +193,12 @@ def test_bad_kernels_are_refused(arguments, message):
 @pytest.mark.parametrize(
     ("kernel", "shape"),
     [
-        (hj.METHODS["floyd_steinberg_serpentine"], (1, 9, 701)),
-        (hj.METHODS["stevenson_arce_serpentine"], (3, 9, 250)),
+        (hj.METHODS["floyd_steinberg_serpentine"], (1, 9, 901)),
+        (hj.METHODS["stevenson_arce_serpentine"], (3, 9, 310)),
+        (hj.METHODS["jarvis_serpentine"], (1, 14, 1021)),  # Its last real strip is a part.
         (hj.METHODS["jarvis_serpentine"], (17, 5, 45)),
-        (hj.Kernel([[0, 1]], 0), (1, 3, 650)),  # It never forgets, so strips settle one by one.
-        (hj.Kernel([[0] * 20 + [1], [1] + [0] * 20], 19, serpentine=True), (2, 5, 330)),
+        (hj.Kernel([[0, 1]], 0), (1, 3, 910)),  # It never forgets, so strips settle one by one.
+        (hj.Kernel([[0] * 20 + [1], [1] + [0] * 20], 19, serpentine=True), (2, 5, 460)),
     ],
 )
 def test_strips_join_into_the_serial_loop(kernel, shape):
@@ -209,7 +210,7 @@ def test_strips_join_into_the_serial_loop(kernel, shape):
 @pytest.mark.parametrize("name", ["ostromoukhov", "zhou_fang"])
 def test_strips_keep_variable_weights_and_noise_in_place(name):
     """A crowd gives each image one lane, and padding to 1024 moves the strips."""
-    images, keys = noise((48, 7, 700), 6), jax.random.split(jax.random.key(1), 48)
+    images, keys = noise((48, 7, 910), 6), jax.random.split(jax.random.key(1), 48)
     expected = hj.halftone(images, name, key=keys)[:2]
     np.testing.assert_array_equal(hj.halftone(images[:2], name, key=keys[:2]), expected)
     np.testing.assert_array_equal(halftone_any_size(images[1], name, key=keys[1]), expected[1])

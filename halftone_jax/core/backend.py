@@ -24,7 +24,8 @@ class Policy(NamedTuple):
     lanes: int = 128  # The most rows or tiles that a serial algorithm runs side by side.
     least_lanes: int = 48  # XLA unrolls a loop over fewer, and then does not vectorise it.
     scan_width: int = 384  # Up to this width, a full row scan beats a wavefront.
-    strip_pixels: int = 640  # With fewer in a row of all images, one lane is as fast as strips.
+    strip_pixels: int = 900  # With fewer in a row of all images, strips lose too much on flats.
+    run_price: int = 6  # A run of all strips costs as much as so many, one after another.
     thread_work: int = 1 << 20  # What is worth a thread, in pixels of Floyd-Steinberg.
     least_step: int = 0  # Work of fewer pixels in each serial step is left to the CPU.
 
@@ -41,6 +42,7 @@ ACCELERATOR = Policy(
     vector=32,
     lanes=1 << 20,
     scan_width=0,
+    run_price=0,
     least_step=1 << 14,
 )
 

@@ -8,7 +8,8 @@ beside them, or zeros where the image ends.
 A large batch fills the lanes with whole images. Otherwise images are cut into upright strips, and
 a strip's run needs the error that the one before it hands over. But a run soon forgets how it
 began, to the last bit. So the row is run again, from the last run's handovers, until those no
-longer change, which on photos takes two or three runs. The dots are exactly a serial scan's.
+longer change, which on photos takes two or three runs. Strips that do not forget are run one by
+one. The dots are exactly a serial scan's.
 """
 
 import functools
@@ -18,6 +19,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from halftone_jax.core import backend
 from halftone_jax.core.xla import as_one_kernel
 from halftone_jax.methods.diffusion.arithmetic import Quantizer, Taps
 from halftone_jax.methods.diffusion.layout import (
@@ -132,37 +134,44 @@ class _Run(NamedTuple):
     taps: Taps
 
     def along(
-        self, results: jax.Array, handed: Handover | None = None
+        self, results: jax.Array, handed: Handover | None = None, lane: Any = None
     ) -> tuple[Handover, jax.Array]:
-        """Sets `results` to error << 8 | index, with no error past the real pixels."""
+        """Sets `results` to error << 8 | index, with no error past the real pixels.
+
+        It runs all lanes, or the one that is given.
+        """
         width, *_, lanes = results.shape
+        start, count = (0, lanes) if lane is None else (lane, 1)
+        lengths = _lanes_of(self.lengths, start, count)
         # A single lane skips its padding, since a mask would lengthen the chain between pixels.
-        length = self.lengths[0] if lanes == 1 else width
+        length = jnp.clip(lengths[0], 0, width) if count == 1 else width
         first = jnp.where(self.direction > 0, 0, length - 1)
 
         def run_pixel(step: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
             pending, results = state
             col = first + self.direction * step
-            note, received = _read((self.notes, self.from_above), col)
+            note, received = _read((self.notes, self.from_above), col, start, count)
             value = self.quantizer.value(note.pixel, received + pending[0])
             choice = self.quantizer.choose(note.judged(value))
             error = self.quantizer.error(value, choice)
-            error = error if lanes == 1 else jnp.where(col < self.lengths, error, 0)
+            error = error if count == 1 else jnp.where(col < lengths, error, 0)
             index = jnp.broadcast_to(self.quantizer.index(choice), error.shape)
-            results = write_row(results, col, error << 8 | index)
-            if lanes > 1:  # Reading it back keeps XLA from computing it again for each of its uses.
+            results = write_row(results, col, error << 8 | index, start)
+            if count > 1:  # Reading it back keeps XLA from computing it again for each of its uses.
                 error = read_row(results, col) >> 8
             pending = [*pending[1:], jnp.zeros_like(error)]
             for tap, (down, ahead) in enumerate(self.taps):
                 if not down:
-                    pending[ahead - 1] += _times(self.weighting.share(tap, note.shares), error)
+                    share = self.weighting.share(tap, note.shares)
+                    share = share if share.shape[-1] == count else _lanes_of(share, start)
+                    pending[ahead - 1] += _times(share, error)
             return pending, results
 
         def run_two(turn: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
             return run_pixel(2 * turn + 1, run_pixel(2 * turn, state))
 
         state = handed or _nothing_handed(self.taps, results), results
-        if lanes > 1:
+        if count > 1:
             return lax.fori_loop(0, length, run_pixel, state)
         # With a single lane, a turn of the loop costs more than a pixel.
         state = lax.fori_loop(0, length // 2, run_two, state)
@@ -173,17 +182,46 @@ def _join_strips(run: _Run, guess: Handover, results: jax.Array, images: int) ->
     """Runs a row until its handovers hold. Each time, at least one more strip is right.
 
     Some flat grays never forget. The first guess, from two rows up, serves those whose pattern
-    repeats there. Others, such as 2/5, take a run for each strip.
+    repeats there. Others, such as 2/5, would take a run for each strip. So once a run has put too
+    few strips right, or too few are left, the rest are mended one by one.
     """
+    lanes, price = results.shape[-1], backend.policy().run_price
+    mends = images < price  # A run is sure to put a strip of each image right.
 
     def run_again(state: tuple[Any, ...]) -> tuple[Any, ...]:
-        guess, results, _ = state
+        _, guess, results, changed_before, _ = state
         taken = [jnp.where(run.direction > 0, _moved(g, images), _moved(g, -images)) for g in guess]
         given, results = run.along(results, taken)
-        return given, results, (jnp.stack(given) != jnp.stack(guess)).any()
+        changed = (jnp.stack(given) != jnp.stack(guess)).reshape(-1, lanes).any(0).sum(dtype="i4")
+        pays = jnp.minimum(changed, changed_before - changed) >= price if mends else changed > 0
+        return taken, given, results, changed, pays
 
-    start = guess, results, jnp.array(True)
-    return lax.while_loop(lambda state: state[2], run_again, start)[:2]
+    start = guess, guess, results, jnp.int32(2 * lanes), jnp.array(True)
+    taken, given, results, changed, _ = lax.while_loop(lambda state: state[-1], run_again, start)
+    if not mends:
+        return given, results
+    mend = functools.partial(_mend_strip, run, taken, images)
+    return lax.fori_loop(0, jnp.where(changed > 0, lanes - images, 0), mend, (given, results))
+
+
+def _mend_strip(
+    run: _Run, taken: Handover, images: int, step: jax.Array, state: tuple[Any, ...]
+) -> tuple[Any, ...]:
+    """Runs the next strip again if the one before it no longer gives what it has taken."""
+    given, results = state
+    lane = jnp.where(run.direction > 0, images + step, results.shape[-1] - 1 - images - step)
+    handed = [_lanes_of(part, lane - run.direction * images) for part in given]
+    differs = (jnp.stack(handed) != jnp.stack([_lanes_of(part, lane) for part in taken])).any()
+
+    def run_again(given: Handover, results: jax.Array) -> tuple[Any, ...]:
+        new, results = run.along(results, handed, lane)
+        return jax.tree.map(lambda g, n: write_row(g[None], 0, n, lane)[0], given, new), results
+
+    return lax.cond(differs, run_again, lambda *state: state, given, results)
+
+
+def _lanes_of(values: jax.Array, first: Any, count: int = 1) -> jax.Array:
+    return read_row(values[None], 0, first, count)
 
 
 def _nothing_handed(taps: Taps, row: jax.Array) -> Handover:
