@@ -3,6 +3,9 @@
 For each page of a file: its regions and, of the largest, the recovered kernel or screen and the
 statistics of stochastic halftone analysis. Of colour it measures the channel with most contrast.
 
+--json gives the fields of `identify --json`, and kernel, screen, sha and quality, each null where
+it does not apply.
+
 Examples:
   halftone-jax analyze dots.png --plot=report.pdf
   halftone-jax analyze dots.png --original=photo.jpg --json
@@ -28,7 +31,13 @@ from halftone_jax.images import ImageError, Page, Source
 from halftone_jax.methods.diffusion.tap_grid import ORIGIN
 
 FLAGS = flags.FlagValues()
-flags.DEFINE_string("original", None, "The gray picture, to measure quality against.", FLAGS)
+flags.DEFINE_string(
+    "original",
+    None,
+    "The gray picture, to measure quality against. It has the same pages and size, or the "
+    "halftone's own size if that was enlarged.",
+    FLAGS,
+)
 flags.DEFINE_string(
     "plot", None, "A .png, .pdf or .svg to draw the first page's figures in.", FLAGS
 )

@@ -3,6 +3,15 @@
 Halftones every page of a file, or of every image under a folder. The name of OUT sets the
 format: .png, .tif, .pbm, .pgm, .ppm, .pnm, .bmp or .gif. A - is standard input or output.
 
+--palette takes one of these:
+  spectra_6               A name; see below.
+  000,fff,ff8000          Hex colours, in order. Three digits that look like a number need a #.
+  202020=000,b0b0b0=fff   How each colour of a panel looks, and the code to write for it. If the
+                          codes include black and white, the picture's are mapped to the panel's.
+  my.gpl, my.hex          A GIMP palette, or hex colours as above, with comments after // or "# ".
+  my.png                  A picture's palette, or its colours as they first appear.
+  16                      Up to so many colours, chosen for each page or for a whole animation.
+
 Examples:
   halftone-jax dither photo.jpg dots.png --method=stucki
   halftone-jax dither scans/ fax/ --method=clustered_8 --format=tif
@@ -51,19 +60,19 @@ flags.DEFINE_alias("color", "colour", FLAGS)
 flags.DEFINE_string(
     "palette",
     None,
-    f"For screens and kernels: a name ({', '.join(PALETTES)}); hex colours, as 000,fff,ff8000; "
-    "a GIMP palette, a file of hex colours or an indexed picture; or a count of colours to choose.",
+    f"For screens and kernels; --method=threshold takes the nearest colour. The names are "
+    f"{', '.join(PALETTES)}.",
     FLAGS,
 )
 flags.DEFINE_bool("linear", False, "Take the input as sRGB and mix dots in linear light.", FLAGS)
-flags.DEFINE_integer("seed", 0, "For the methods that use noise.", 0, 2**31 - 1, FLAGS)
+flags.DEFINE_integer("seed", 0, "For methods with noise, as jax.random.key.", 0, 2**31 - 1, FLAGS)
 flags.DEFINE_float(
     "strength", 1, "For fixed kernels: the part of the error to pass on.", flag_values=FLAGS
 )
 flags.DEFINE_bool(
     "clamp", False, "For fixed kernels: limit pixels to black and white before the error.", FLAGS
 )
-flags.DEFINE_string("resize", None, "The size to halftone at: 800x480, 800x or x480.", FLAGS)
+flags.DEFINE_string("resize", None, "Resample first, to 800x480, 800x or x480; dpi follows.", FLAGS)
 flags.DEFINE_enum(
     "fit", "pad", resizing.FITS, "How --resize makes other proportions fit; pad adds white.", FLAGS
 )
@@ -71,13 +80,16 @@ flags.DEFINE_enum(
     "depth",
     None,
     list(map(str, DEPTHS)),
-    "Bits a pixel in a PNG, GIF or BMP. The default is the least that serves a palette.",
+    "Bits a pixel in a PNG, GIF or BMP (which has no 2). The default is the least that serves a "
+    "palette, and 1 or 8 for grays. It does not set --levels. Grays that are even steps of the "
+    "depth are stored as their own values, and others get a palette.",
     FLAGS,
 )
 flags.DEFINE_bool(
     "transparent",
     False,
-    "Keep clear areas clear, in a PNG or GIF. Otherwise they are white.",
+    "In a PNG or GIF, keep pixels clear that are under half opaque, in the palette's last entry, "
+    "which a count of colours includes. Otherwise they are white.",
     FLAGS,
 )
 conversion.define_flags(FLAGS)

@@ -28,7 +28,8 @@ def define_flags(flag_values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "format",
         None,
-        f"When OUT is a folder or -: {', '.join(writing.OUTPUT_FORMATS)}. The default is png.",
+        f"When OUT is a folder or -: {', '.join(writing.OUTPUT_FORMATS)}. The default is png, "
+        "but a folder's PDFs stay PDFs. Several pages to - need tif or netpbm.",
         flag_values=flag_values,
     )
     flags.DEFINE_bool(
