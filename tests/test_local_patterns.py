@@ -6,7 +6,7 @@ import pytest
 from flax import nnx
 
 from halftone_jax.features.busy_tiles import busy_tiles
-from halftone_jax.features.local_patterns import pattern_features, upright_views
+from halftone_jax.features.local_patterns import features_by_tile, pattern_features, upright_views
 from halftone_jax.features.orientations import ORIENTATIONS, orient, to_upright
 from halftone_jax.models import networks, pattern_network
 
@@ -57,6 +57,20 @@ def test_turning_and_inverting_only_permute_features_and_scores(view):
     np.testing.assert_allclose(few[1, view], few[0, 0], atol=1e-4)
     many = jax.jit(pattern_network.logits)(network, np.tile(features, (3, 1)))
     np.testing.assert_allclose(many[:2], few, atol=1e-3)
+
+
+def test_a_batch_gives_the_features_of_each_tile_alone():
+    bits = random_bits(19, 24, 40)
+    alone = [pattern_features(tile[None]) for tile in bits]
+    np.testing.assert_allclose(features_by_tile(bits), alone, atol=1e-5)
+
+
+def test_the_network_equals_its_layers_applied_to_each_view():
+    network = networks.freeze(networks.PatternNetwork(3, width=4, rngs=nnx.Rngs(1)))
+    features, views = pattern_features(random_bits(2, 64, 40)), upright_views()
+    for scores, view in zip(pattern_network.logits(network, features[None])[0], views, strict=True):
+        around = network.patterns(features[view][views]).clip(0).ravel()
+        np.testing.assert_allclose(scores, network.head(network.views(around).clip(0)), atol=1e-4)
 
 
 def test_tiles_come_from_the_dotted_part_of_a_large_page():

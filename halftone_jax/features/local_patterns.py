@@ -5,6 +5,7 @@ permutes the features. It runs in NumPy, because files come in all sizes and one
 """
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,17 +24,32 @@ _OFFSETS = [
 ]
 _BAND_STARTS = (1, 4, 9, 15, 21, 27)  # Of a block's count of minority pixels.
 _BANDS = len(_BAND_STARTS)
+_AT_ONCE = 16  # Tiles. More would leave the cache.
 FEATURE_COUNT = 2 * _CODES + len(_OFFSETS) * _BANDS + _BANDS + 1
 
 
 def pattern_features(bits: UInt8[np.ndarray, "n h w"]) -> Float[np.ndarray, " features"]:
     """The features of some tiles of zeros and ones, from `busy_tiles`."""
-    counts = np.concatenate([_pattern_counts(bits, 3, 4), _pattern_counts(bits, 4, 3)])
-    counts[::_CODES] = 0  # Flat areas say nothing of the method.
-    total = counts.sum() + 1
-    frequencies = np.log1p(counts.astype(np.float32) * np.float32(len(counts) / total)) - 0.4
+    return _features(bits, 1)[0]
+
+
+def features_by_tile(bits: UInt8[np.ndarray, "n h w"]) -> Float[np.ndarray, "n features"]:
+    """The `pattern_features` of each tile alone."""
+    parts = (bits[start : start + _AT_ONCE] for start in range(0, len(bits), _AT_ONCE))
+    return np.concatenate([_features(part, len(part)) for part in parts])
+
+
+def _features(bits: np.ndarray, groups: int) -> np.ndarray:
+    """[group, feature], for equal groups of tiles."""
+    features = np.empty((groups, FEATURE_COUNT), np.float32)
+    counts = features[:, : 2 * _CODES]
+    counts[:, :_CODES], counts[:, _CODES:] = _pattern_counts(bits, groups)
+    counts[:, ::_CODES] = 0  # Flat areas say nothing of the method.
+    total = counts.sum(1, keepdims=True) + 1
+    counts[:] = np.log(1 + counts * (2 * _CODES / total)) - 0.4
     evidence = np.log(total / SIDE**2) / 2
-    return np.concatenate([frequencies, *_pair_features(bits), [evidence]], dtype=np.float32)
+    features[:, 2 * _CODES :] = np.hstack([*_pair_features(bits, groups), evidence])
+    return features
 
 
 @functools.cache
@@ -58,23 +74,23 @@ def upright_views() -> Int[np.ndarray, "8 features"]:
     return views
 
 
-def _pattern_counts(bits: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Counts every window by its pixels, read row by row as a binary number."""
+def _pattern_counts(bits: np.ndarray, groups: int) -> Iterator[np.ndarray]:
+    """Counts the 3x4 and then the 4x3 windows, each read row by row as a binary number."""
     # Flat arrays keep NumPy's loops long; the windows that wrap around are cut off at the end.
     row_length, flat = bits.shape[2], np.zeros(bits.size + 4 * SIDE, np.uint16)
     flat[: bits.size] = bits.ravel()
-    rows = flat[: 1 - width].copy()
-    for col in range(1, width):
-        rows += rows + flat[col : col + len(rows)]
-    codes = rows[: bits.size]
-    for row in range(1, height):
-        codes = codes * np.uint16(1 << width) + rows[row * row_length :][: bits.size]
-    inside = codes.reshape(bits.shape)[:, : 1 - height, : 1 - width]
-    counts = np.bincount(inside.astype(np.intp).ravel(), minlength=2 * _CODES)
-    return counts[:_CODES] + counts[: _CODES - 1 : -1]
+    threes = 4 * flat[:-3] + 2 * flat[1:-2] + flat[2:-1]
+    starts = np.arange(groups, dtype=np.uint16).repeat(len(bits) // groups) * np.uint16(_CODES)
+    for height, width, rows in (3, 4, 2 * threes + flat[3:]), (4, 3, threes):
+        codes = rows[: bits.size]
+        for row in range(1, height):
+            codes = codes * np.uint16(1 << width) + rows[row * row_length :][: bits.size]
+        codes = np.minimum(codes, codes ^ 2 * _CODES - 1).reshape(len(bits), -1) + starts[:, None]
+        inside = codes.reshape(bits.shape)[:, : 1 - height, : 1 - width].astype(np.intp)
+        yield np.bincount(inside.ravel(), minlength=groups * _CODES).reshape(groups, -1)
 
 
-def _pair_features(bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _pair_features(bits: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
     """Unlike pairs beyond chance, by offset and by their block's tone; and each tone's share."""
     count, height, width = bits.shape
     # A row of a tile is one 64-bit word, and a row of a block is one of its bytes.
@@ -100,11 +116,15 @@ def _pair_features(bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     bands = np.searchsorted(_BAND_STARTS, minority, "right")[..., None] == np.arange(1, _BANDS + 1)
     chance = (2 * minority * (BLOCK**2 - minority) / BLOCK**4)[..., None] * bands
     # A product per tile is too small for BLAS to start threads, which stall on a busy machine.
-    observed = (unlike.swapaxes(0, 1).astype(np.float32) @ bands.astype(np.float32)).sum(0)
-    expected = pairs @ chance.sum(0) + 1
-    excess = (observed - expected) / np.sqrt(expected * expected.sum(1, keepdims=True))
-    shares = bands.sum((0, 1)) / (bands.sum() + 1)
-    return np.arcsinh(30 * excess).ravel(), 4 * np.sqrt(shares)
+    observed = unlike.swapaxes(0, 1).astype(np.float32) @ bands.astype(np.float32)
+    observed, chance, blocks = (
+        array.reshape(groups, -1, *array.shape[1:]).sum(1, np.float32)
+        for array in (observed, chance, bands)
+    )
+    expected = pairs @ chance + 1
+    excess = (observed - expected) / np.sqrt(expected * (expected @ np.ones((_BANDS, 1), "f")))
+    shares = blocks.sum(1) / (blocks.sum((1, 2))[:, None] + 1)
+    return np.arcsinh(30 * excess).reshape(groups, -1), 4 * np.sqrt(shares)
 
 
 def _block_counts(words: np.ndarray) -> np.ndarray:

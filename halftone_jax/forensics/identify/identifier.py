@@ -28,6 +28,12 @@ SCREEN, OTHER_KERNEL, OTHER_CLASS_MATRIX, RESAMPLED, NOT_HALFTONE = OTHER_CLASSE
 )
 """What the network tells apart besides the named methods."""
 
+UNKNOWN_FAMILIES = {
+    SCREEN: "ordered",
+    OTHER_KERNEL: "error_diffusion",
+    OTHER_CLASS_MATRIX: "dot_diffusion",
+}
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Identifier:

@@ -5,12 +5,12 @@ import dataclasses
 import numpy as np
 
 from halftone_jax.features.busy_tiles import Tiles, busy_tiles
-from halftone_jax.features.local_patterns import pattern_features
+from halftone_jax.features.local_patterns import features_by_tile
 from halftone_jax.features.orientations import ORIENTATIONS
 from halftone_jax.forensics.identify import class_signatures, identifier
 from halftone_jax.forensics.identify.answers import Candidate, Identification
 from halftone_jax.forensics.identify.grid import MIN_SIDE, Grid, find_grid, light_and_dark
-from halftone_jax.forensics.identify.identifier import Identifier
+from halftone_jax.forensics.identify.identifier import UNKNOWN_FAMILIES, Identifier
 from halftone_jax.models import pattern_network
 
 _LEAST_CONFIDENCE = 0.4
@@ -20,11 +20,6 @@ _MATCH_ODDS, _NO_MATCH_ODDS = 1e3, 0.3
 _NO_HALFTONE_ODDS = 8.0  # People's files are far less often halftones than the training pages.
 _MISFIT_SHARE = 0.05  # What a class matrix keeps of its odds when its signature does not fit.
 _LARGE_SCREEN = 1000
-_UNKNOWN_FAMILIES = {
-    identifier.SCREEN: "ordered",
-    identifier.OTHER_KERNEL: "error_diffusion",
-    identifier.OTHER_CLASS_MATRIX: "dot_diffusion",
-}
 
 
 def identify_dots(page: np.ndarray, model: Identifier | None = None) -> Identification:
@@ -48,18 +43,20 @@ def identify_dots(page: np.ndarray, model: Identifier | None = None) -> Identifi
 
 def odds_by_tile(tiles: np.ndarray, model: Identifier) -> np.ndarray:
     """Log odds [n, class] in any orientation, for tiles [n, height, width] of gray indices."""
-    return log_odds(np.stack([pattern_features(tile[None] & 1) for tile in tiles]), model)
+    return log_odds(features_by_tile(tiles & 1), model)
 
 
 def log_odds(features: np.ndarray, model: Identifier) -> np.ndarray:
-    return np.logaddexp.reduce(pattern_network.logits(model.network, features), 1)
+    logits = pattern_network.logits(model.network, features)
+    most = logits.max(1)
+    return most + np.log(np.exp(logits - most[:, None]).sum(1))
 
 
 def class_of(answer: Identification, model: Identifier) -> int:
     """The index of the network's class for an answer that has a family."""
     if answer.method in model.methods:
         return model.classes.index(answer.method)
-    others = {family: name for name, family in _UNKNOWN_FAMILIES.items()}
+    others = {family: name for name, family in UNKNOWN_FAMILIES.items()}
     return model.classes.index(others.get(answer.family or "", identifier.SCREEN))
 
 
@@ -125,8 +122,8 @@ def _weigh(dots: Tiles, grid: Grid, model: Identifier) -> Identification:
     by_view = joint[:, model.classes.index(best.method)]
     views = [view for view in np.argsort(-by_view) if by_view[view] > by_view.max() / 20]
     answer = dataclasses.replace(answer, orientations=tuple(ORIENTATIONS[view] for view in views))
-    if best.method in _UNKNOWN_FAMILIES:
-        return dataclasses.replace(answer, verdict="unknown", family=_UNKNOWN_FAMILIES[best.method])
+    if best.method in UNKNOWN_FAMILIES:
+        return dataclasses.replace(answer, verdict="unknown", family=UNKNOWN_FAMILIES[best.method])
     family = model.methods[best.method]
     return dataclasses.replace(answer, verdict="known", method=best.method, family=family)
 
