@@ -31,12 +31,15 @@ def kernel(random: Random, reach: int) -> np.ndarray:
     return as_grid(taps / taps.sum() * (1 if random.random() < 0.8 else random.uniform(0.6, 1.05)))
 
 
-def other_kernel(random: Random, known: np.ndarray, least_distance: float) -> np.ndarray:
-    """A `kernel` that sums to 1, with a share this far from its place in each of `known`."""
+def other_kernel(
+    random: Random, known: np.ndarray, least_distance: float, least_total: float = np.inf
+) -> np.ndarray:
+    """A `kernel` that sums to 1, and differs from each of `known` so much in a share, or in all."""
     known = known / known.sum((1, 2), keepdims=True)
     while True:
         grid = kernel(random, random.choice([1, 2, 3], p=[0.25, 0.65, 0.1]))
-        if abs(grid / grid.sum() - known).max((1, 2)).min() >= least_distance:
+        gaps = abs(grid / grid.sum() - known)
+        if ((gaps.max((1, 2)) >= least_distance) | (gaps.sum((1, 2)) >= least_total)).all():
             return grid / grid.sum()
 
 

@@ -49,11 +49,12 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         n: family for n, family in families.items() if family not in ("ordered", "multitone")
     }
     sources, held_out_sources = (
-        identifier_examples.by_class(part, list(methods), list(known.tiles.values()))
+        identifier_examples.training_sources(part, list(methods), list(known.tiles.values()))
         for part in (train, validation)
     )
     random, rngs = np.random.default_rng(settings.seed), nnx.Rngs(settings.seed)
-    network = networks.PatternNetwork(len(sources), width=settings.width, rngs=rngs)
+    classes = len(methods) + len(identifier.OTHER_CLASSES)
+    network = networks.PatternNetwork(classes, width=settings.width, rngs=rngs)
     calls = math.ceil(settings.pages / identifier_examples.PAGES_AT_ONCE)
     curve = fit_patterns(network, sources, held_out_sources, calls, settings, folder)
     signatures = _signatures(methods, identifier_examples.pictures(random, train, 128))
