@@ -24,7 +24,7 @@ from halftone_jax.cli import cache, console, process
 COMMANDS = {
     "dither": "halftone a file or a folder",
     "identify": "name the method that made a halftone",
-    "restore": "turn a halftone back into a gray image",
+    "restore": "turn halftones, prints and palette dithers back into pictures",
     "analyze": "recover the recipe of a halftone, and measure it",
     "methods": "list the halftoning methods",
 }

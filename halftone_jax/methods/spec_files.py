@@ -83,7 +83,7 @@ def _builder(arguments: dict[str, Any]) -> Callable[..., Spec]:
         return Screen
     if "thresholds" in arguments:
         return Screen.from_thresholds
-    if arguments.keys() & {"sigma", "size"}:
+    if arguments.keys() & {"sigma", "size", "eye"}:
         return DBS
     raise ValueError('a method needs "weights", "ranks", "thresholds", "classes" or "sigma"')
 
@@ -100,6 +100,8 @@ def _check_value(key: str, value: Any) -> None:
         wanted, is_right = "true or false", isinstance(value, bool)
     elif key in _WHOLE_NUMBERS:
         wanted, is_right = "a whole number", type(value) is int
+    elif key == "eye":
+        wanted, is_right = "a name", isinstance(value, str)
     elif key in _NUMBERS:
         wanted, is_right = "a number", _are_numbers([value])
     else:
