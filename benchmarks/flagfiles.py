@@ -1,12 +1,11 @@
-"""Times each flagfile on three numbers of photos: python -m benchmarks.flagfiles [NAME...].
+"""Each flagfile on three numbers of 331x331 JPEGs.
 
 Each cell runs twice, first with an empty compilation cache. A training schedule is cut short, and
 grows with the photos, so that the last column is ten times the work of the one before.
 """
 
-import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.pictures import write_photos
@@ -15,6 +14,9 @@ from benchmarks.timing import cell
 
 TINY, USUAL = 7, 300
 PHOTO_SIDE = 331
+HEADER = f"| First run, later run, peak memory | n | {TINY} photos | n photos | 10n photos |\n" + (
+    "|---" * 5 + "|"
+)
 Schedule = Callable[[int], dict[str, object]]
 
 
@@ -64,23 +66,14 @@ def _cell(name: str, count: int, schedule: Schedule, photos: Path) -> str:
     return cell(first.seconds, later.seconds, first.mebibytes)
 
 
-def main(names: list[str]) -> None:
-    every = sorted(
-        path.stem
-        for path in (ROOT / "experiments/configs").glob("*.cfg")
-        if path.stem not in _WITHOUT_PHOTOS
-    )
-    if unknown := set(names) - set(every):
-        sys.exit(f"no flagfile {', '.join(unknown)}; choose from {', '.join(every)}")
-    print(f"| First run, later run, peak memory | n | {TINY} photos | n photos | 10n photos |")
-    print("|---" * 5 + "|")
+def rows(words: list[str]) -> Iterator[str]:
+    """Those whose names hold one of these words, or else all."""
     with tempfile.TemporaryDirectory() as scratch:
         photos = write_photos(Path(scratch), 10 * USUAL, PHOTO_SIDE)
-        for name in names or every:
+        for path in sorted((ROOT / "experiments/configs").glob("*.cfg")):
+            name = path.stem
+            if name in _WITHOUT_PHOTOS or (words and not any(w in path.name for w in words)):
+                continue
             usual, schedule = HEAVY.get(name, (USUAL, lambda photos: {}))
             cells = (_cell(name, count, schedule, photos) for count in (TINY, usual, 10 * usual))
-            print(f"| `{name}.cfg` | {usual} | {' | '.join(cells)} |", flush=True)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
+            yield f"| `{path.name}` | {usual} | {' | '.join(cells)} |"

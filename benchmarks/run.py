@@ -1,25 +1,40 @@
-"""Prints halftone-jax beside each peer: python -m benchmarks.run [SUITE...] [--photos=DIR]."""
+"""Times halftone-jax beside its peers: python -m benchmarks.run [SUITE...] [--avx2]."""
 
 import importlib
 import pkgutil
 from pathlib import Path
 
-from absl import app, flags
+from absl import app, flags, logging
 
-from benchmarks import suites, timing
+from benchmarks import results, suites
 
 SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
+TABLES = ["sizes", "flagfiles"]
+"""Slow tables without peers. Each runs only when it is named."""
+
 PHOTOS = flags.DEFINE_string("photos", None, "A folder of photos; by default the embedded ones.")
+ROWS = flags.DEFINE_list("rows", [], "For sizes and flagfiles: words that pick the rows to run.")
 
 
 def main(argv: list[str]) -> None:
-    if unknown := set(argv[1:]) - set(SUITES):
-        raise app.UsageError(f"no suite {', '.join(unknown)}; choose from {', '.join(SUITES)}")
-    print(timing.HEADER)
+    if unknown := set(argv[1:]) - {*SUITES, *TABLES}:
+        raise app.UsageError(
+            f"no suite {', '.join(unknown)}; choose from {', '.join(SUITES + TABLES)}"
+        )
+    logging.set_verbosity(logging.WARNING)
+    results.prepare()
+    from benchmarks import timing  # It imports JAX, which had to wait for the flags.
+
+    photos = Path(PHOTOS.value) if PHOTOS.value else None
     for name in argv[1:] or SUITES:
-        suite = importlib.import_module(f"{suites.__name__}.{name}")
-        for comparison in suite.comparisons(Path(PHOTOS.value) if PHOTOS.value else None):
-            print(comparison, flush=True)
+        if name in TABLES:
+            module = importlib.import_module(f"benchmarks.{name}")
+            table = module.HEADER, module.rows(ROWS.value), not ROWS.value
+        else:
+            module = importlib.import_module(f"{suites.__name__}.{name}")
+            table = timing.HEADER, module.comparisons(photos), True
+        command = f"benchmarks.run {name}{' --photos=DIR' * bool(photos)}"
+        results.record(name, module.__doc__ or "", command, *table)
 
 
 if __name__ == "__main__":

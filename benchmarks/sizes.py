@@ -1,6 +1,8 @@
-"""Times each public function and subcommand at three sizes: python -m benchmarks.sizes [NAME...].
+"""Each public function and subcommand at three sizes. Each cell is a new process.
 
-Each cell is a process of its own, so that its first call and its peak memory are its own too.
+The last size has ten times the pixels of the one before. A function's memory includes that of
+Python and JAX. SRKDA and the class matrices get a sample for each 121 pixels, and a screen is
+designed at a tenth of each side.
 """
 
 import contextlib
@@ -8,16 +10,15 @@ import functools
 import multiprocessing
 import operator
 import resource
-import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFilter
 
 import halftone_jax as hj
 from benchmarks.pictures import label, picture
@@ -25,6 +26,9 @@ from benchmarks.processes import COMMAND, MAXRSS_PER_MIB, ROOT, run_program
 from benchmarks.timing import cell, seconds_of
 
 SHAPES = [(45, 67), (901, 1103), (2851, 3487)]  # The last has ten times the pixels.
+HEADER = f"| First call, later call, peak memory | {' | '.join(map(label, SHAPES))} |\n" + (
+    "|---" * (1 + len(SHAPES)) + "|"
+)
 Job = Callable[[np.ndarray, np.ndarray], Callable[[], Any]]
 """From a gray image and its Stucki halftone, to the call to time."""
 
@@ -97,6 +101,36 @@ def _reading(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
     return lambda: hj.images.read_gray("dots.tif")
 
 
+def _in_colour(gray: np.ndarray) -> np.ndarray:
+    return np.stack([gray, gray[::-1], gray[:, ::-1]], -1)
+
+
+def _to_palette(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
+    return functools.partial(hj.halftone, _in_colour(gray), "jarvis", palette="spectra_6")
+
+
+def _gradient(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
+    gradient = jax.jit(jax.grad(lambda image: hj.soft_halftone(image, "jarvis").var()))
+    return functools.partial(gradient, gray / np.float32(255))
+
+
+def _of_print(name: str) -> Job:
+    def job(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
+        rows, columns = np.ogrid[: len(gray), : gray.shape[1]]
+        screen = np.cos(rows + 0.3 * columns) + np.cos(columns - 0.3 * rows)
+        scan = Image.fromarray(np.where(gray > 127.5 + 64 * screen, 235, 20).astype(np.uint8))
+        pixels = np.asarray(scan.filter(ImageFilter.GaussianBlur(0.8)))
+        return lambda: getattr(hj, name)(pixels)
+
+    return job
+
+
+def _undithering(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
+    photo = Image.fromarray(_in_colour(gray))
+    dithered = photo.quantize(palette=photo.resize((64, 64)).quantize(32)).convert("RGB")
+    return lambda: hj.restore(np.asarray(dithered), channel_axis=-1)
+
+
 def _tiles(dots: np.ndarray) -> np.ndarray:
     return np.resize(dots, (dots.size // 32**2, 32, 32))
 
@@ -118,6 +152,8 @@ JOBS: dict[str, Job] = {
     "halftone riemersma": _halftoning("riemersma", "uint8"),
     "halftone mese_8, uint16": _halftoning("mese_8", "uint16"),
     "halftone dbs": _halftoning("dbs", "uint8"),
+    "halftone jarvis, palette": _to_palette,
+    "soft_halftone jarvis, gradient": _gradient,
     "screen_design.void_and_cluster": _design("void_and_cluster"),
     "screen_design.dbs_screen": _design("dbs_screen"),
     "screen_design.green_noise": _design("green_noise"),
@@ -138,11 +174,14 @@ JOBS: dict[str, Job] = {
     "select_patches": _call("select_patches", lambda gray, dots: (dots,)),
     "CNN, every patch": _cnn,
     "identify": _call("identify", lambda gray, dots: (dots,)),
+    "identify, a print": _of_print("identify"),
     "load_model and identify, SRKDA": _paper_model("pair_classifier"),
     "load_model and identify, CNN": _paper_model("patch_classifier"),
     "estimate_kernel": _call("estimate_kernel", lambda gray, dots: (dots,)),
     "estimate_screen": _screened,
     "restore": _call("restore", lambda gray, dots: (dots,)),
+    "restore, a print": _of_print("restore"),
+    "restore, a palette": _undithering,
     "quality": _call("quality", lambda gray, dots: (dots, gray)),
     "plots.halftones, saved": lambda gray, dots: (
         lambda: hj.plots.halftones({"dots": dots}).savefig("figure.png")
@@ -150,8 +189,10 @@ JOBS: dict[str, Job] = {
 }
 COMMANDS = (
     "dither gray.jpg out.png",
+    "dither colour.jpg out.png --palette=spectra_6",
     "identify dots.png",
     "restore dots.png out.png",
+    "restore dots.pdf out.pdf",
     "analyze dots.png --original=gray.jpg",
     "methods",
 )
@@ -171,28 +212,23 @@ def _command_cell(line: str, gray: np.ndarray, dots: np.ndarray) -> str:
         folder = Path(name)
         Image.fromarray(gray).save(folder / "gray.jpg")
         Image.fromarray(dots).save(folder / "dots.png")
+        Image.fromarray(dots).save(folder / "dots.pdf")
+        Image.fromarray(_in_colour(gray)).save(folder / "colour.jpg")
         words = [COMMAND, *line.split()]
         first, later = (run_program(words, cache=folder, folder=folder) for _ in range(2))
     return cell(first.seconds, later.seconds, first.mebibytes)
 
 
-def main(names: list[str]) -> None:
-    inputs = [
-        (gray, np.asarray(hj.halftone(gray, "stucki")) > 0)
-        for gray in (picture(*s) for s in SHAPES)
-    ]
-    print(f"| First call, later call, peak memory | {' | '.join(map(label, SHAPES))} |")
-    print("|---" * (1 + len(SHAPES)) + "|")
+def rows(words: list[str]) -> Iterator[str]:
+    """Those whose names hold one of these words, or else all."""
+    grays = [picture(*shape) for shape in SHAPES]
+    inputs = [(gray, np.asarray(hj.halftone(gray, "stucki")) > 0) for gray in grays]
+    jobs: dict[str, Any] = {name: (_function_cell, name) for name in JOBS}
+    jobs |= {f"halftone-jax {line}": (_command_cell, line) for line in COMMANDS}
     # Workers start from a small server, since a process inherits its parent's peak memory.
     context = multiprocessing.get_context("forkserver")
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        rows: dict[str, Any] = {name: (_function_cell, name) for name in JOBS}
-        rows |= {f"halftone-jax {line.split()[0]}": (_command_cell, line) for line in COMMANDS}
-        for name, job in rows.items():
-            if not names or any(part in name for part in names):
+        for name, job in jobs.items():
+            if not words or any(word in name for word in words):
                 cells = [pool.submit(*job, *pair).result() for pair in inputs]
-                print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
+                yield f"| `{name}` | {' | '.join(cells)} |"

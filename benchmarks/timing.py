@@ -38,11 +38,11 @@ def compare(
     """Alternates between the contenders, so that a slow spell of the machine hits them all."""
     contenders = [ours, *peers.values()]
     first = [seconds_of(run) for run in contenders]
-    best = [math.inf] * len(contenders)
+    best = [math.inf, *first[1:]]
     for _ in range(rounds):
         for index, run in enumerate(contenders):
             spent = 0.0
-            while spent < 0.02:  # Short jobs get more tries.
+            while spent < 0.04:  # Short jobs get more tries.
                 seconds = seconds_of(run)
                 best[index], spent = min(best[index], seconds), spent + seconds
     return Comparison(work, first[0], best[0], dict(zip(peers, best[1:], strict=True)))

@@ -1,9 +1,14 @@
-"""`halftone-jax dither` on a folder and on one file, from start to exit, beside ImageMagick."""
+"""`halftone-jax dither` from start to exit, beside ImageMagick.
 
+Both write PNGs by Floyd-Steinberg. Our first call starts with an empty compilation cache.
+"""
+
+import functools
 import os
 import subprocess
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,33 +19,45 @@ from benchmarks import timing
 from benchmarks.processes import COMMAND
 from halftone_jax import images
 
-COUNT = 200
-_MOGRIFY = ("mogrify", "-dither", "FloydSteinberg", "-remap", "pattern:gray50", "-format", "png")
+COUNT = 100
+_IMPORT = "import os, jax; os._exit(0)"  # Our command skips Python's clean-up too.
+_CGA = (
+    "000000 0000aa 00aa00 00aaaa aa0000 aa00aa aa5500 aaaaaa "
+    "555555 5555ff 55ff55 55ffff ff5555 ff55ff ffff55 ffffff"
+)
 
 
 def comparisons(photos: Path | None) -> Iterator[timing.Comparison]:
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         paths = write_jpegs(photos, root / "in")
-        megapixels = sum(images.read_gray(path).size for path in paths) / 1e6
-        work = f"`dither`, {COUNT} JPEGs of {COUNT} sizes, {megapixels:.0f} megapixels in all"
-        yield _compare(work, root / "in", paths, root / "folder")
-        height, width = images.read_gray(paths[0]).shape
-        yield _compare(f"`dither`, one {width}x{height} JPEG", paths[0], paths[:1], root / "file")
+        sizes = [images.read_gray(path).shape for path in paths]
+        Image.frombytes("RGB", (16, 1), bytes.fromhex(_CGA)).save(palette := root / "cga.png")
+
+        ours, mogrify = _calls(paths[0], paths[:1], root / "file")
+        peers = {"`mogrify`": mogrify, "`import jax` alone": _call([sys.executable, "-c", _IMPORT])}
+        yield timing.compare(f"one {sizes[0][1]}x{sizes[0][0]} JPEG", ours, peers, rounds=4)
+
+        work = f"{COUNT} JPEGs of {COUNT} sizes, {np.prod(sizes, 1).sum() / 1e6:.0f} megapixels"
+        for remark, colours in ("black and white", None), ("16 colours", palette):
+            ours, mogrify = _calls(root / "in", paths, root / remark, colours)
+            first, later, peer = map(timing.seconds_of, (ours, ours, mogrify))
+            yield timing.Comparison(f"{work}, {remark}", first, later, {"`mogrify`": peer})
 
 
-def _compare(work: str, source: Path, paths: list[Path], scratch: Path) -> timing.Comparison:
-    """Our first call starts with an empty compilation cache."""
+def _calls(
+    source: Path, paths: list[Path], scratch: Path, palette: Path | None = None
+) -> tuple[Callable[[], int], Callable[[], int]]:
     scratch.mkdir()
-    ours = [COMMAND, "dither", str(source), str(scratch)]
-    environment = {**os.environ, "XDG_CACHE_HOME": str(scratch / "cache")}
-    theirs = [*_MOGRIFY, "-path", str(scratch), *map(str, paths)]
-    return timing.compare(
-        work,
-        lambda: subprocess.run(ours, env=environment, check=True).returncode,
-        {"`mogrify`": lambda: subprocess.run(theirs, check=True).returncode},
-        rounds=1 if paths[1:] else 5,
-    )
+    ours = [COMMAND, "dither", source, scratch, *[f"--palette={palette}"] * bool(palette)]
+    theirs = ["mogrify", "-dither", "FloydSteinberg", "-remap", palette or "pattern:gray50"]
+    theirs += ["-format", "png", "-path", scratch, *paths]
+    return _call(ours, XDG_CACHE_HOME=str(scratch / "cache")), _call(theirs)
+
+
+def _call(words: Sequence[object], **variables: str) -> Callable[[], int]:
+    environment = os.environ | variables
+    return functools.partial(subprocess.check_call, list(map(str, words)), env=environment)
 
 
 def write_jpegs(photos: Path | None, folder: Path) -> list[Path]:

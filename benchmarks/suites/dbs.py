@@ -33,7 +33,7 @@ def against_numba(shape: tuple[int, ...]) -> Comparison:
     def theirs() -> np.ndarray:
         return np.reshape([numba_dbs(image, seed) for seed, image in enumerate(images)], shape)
 
-    timed = compare(f"dbs, {label(shape)}", ours, {"Numba": theirs}, rounds=2)
+    timed = compare(f"dbs, {label(shape)}", ours, {"Numba": theirs}, rounds=1)
     excess = visual_error(gray, ours()) / visual_error(gray, theirs()) - 1
     return dataclasses.replace(timed, work=f"{timed.work} (our error {excess:+.1%})")
 

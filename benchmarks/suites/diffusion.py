@@ -1,4 +1,7 @@
-"""Error diffusion, from NumPy array to NumPy array, beside Pillow, `dithering` and Numba."""
+"""Error diffusion, from NumPy array to NumPy array, beside Pillow, `dithering` and Numba.
+
+We share a batch between the cores, and run one image on one. The peers use one core.
+"""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -14,14 +17,25 @@ from benchmarks.pictures import label, picture
 from benchmarks.timing import Comparison, compare
 
 SHAPES = [(512, 512), (2047, 3001), (256, 256, 256)]
-SERIAL = ["floyd_steinberg_serpentine", "jarvis_serpentine", "ostromoukhov", "zhou_fang"]
+# Each with the flat gray on which it is slowest.
+SERIAL = {
+    "floyd_steinberg_serpentine": 102,
+    "jarvis_serpentine": 85,
+    "stevenson_arce_serpentine": 128,
+    "ostromoukhov": 130,
+    "zhou_fang": 128,
+}
 OneImage = Callable[[np.ndarray], np.ndarray]
 
 
 def comparisons(photos: Path | None) -> Iterator[Comparison]:
-    for name in (*hj.ZENG_CLASSES, *SERIAL):
+    for name in hj.ZENG_CLASSES:
         yield from (against_peers(name, picture(*shape)) for shape in SHAPES)
-    yield against_peers("ostromoukhov", np.full(SHAPES[1], 128, np.uint8), " of flat mid-gray")
+    for name, gray in SERIAL.items():
+        yield against_peers(name, picture(*SHAPES[0]))
+        yield against_peers(name, picture(1024, 1024))
+        yield against_peers(name, np.full((1024, 1024), gray, np.uint8), f" of flat gray {gray}")
+        yield from (against_peers(name, picture(*shape)) for shape in SHAPES[1:])
 
 
 def against_peers(name: str, gray: np.ndarray, remark: str = "") -> Comparison:
@@ -30,7 +44,7 @@ def against_peers(name: str, gray: np.ndarray, remark: str = "") -> Comparison:
         f"{name}, {label(gray.shape)}{remark}",
         lambda: np.asarray(hj.halftone(gray, name)),
         {peer: functools.partial(_each, run, images) for peer, run in peers(name).items()},
-        rounds=3,
+        rounds=2,
     )
 
 

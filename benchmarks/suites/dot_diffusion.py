@@ -25,7 +25,7 @@ def against_numba(name: str, shape: tuple[int, ...]) -> Comparison:
         f"{name}, {label(shape)}",
         lambda: np.asarray(hj.halftone(gray, name)),
         {"Numba": lambda: [numba_dot_diffusion(image, *tables) for image in images]},
-        rounds=3,
+        rounds=2,
     )
 
 

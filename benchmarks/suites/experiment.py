@@ -1,4 +1,7 @@
-"""The whole SRKDA experiment, from process start to exit, beside the same without JAX."""
+"""The whole SRKDA experiment, from process start to exit, beside the same without JAX.
+
+Ours tunes six low-rank fits, where the peer makes one exact fit on a split of its own.
+"""
 
 import sys
 import tempfile

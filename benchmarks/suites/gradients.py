@@ -1,4 +1,7 @@
-"""A gradient through `soft_halftone`, beside the time of `halftone` alone on the same batch."""
+"""A gradient through `soft_halftone`, beside the time of `halftone` alone on the same batch.
+
+The last column is what a gradient costs over the plain halftone.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -51,5 +51,5 @@ def against_peers(shape: tuple[int, ...], count: int) -> Comparison:
         f"floyd_steinberg, {count} colours, {label(shape)}",
         lambda: np.asarray(hj.halftone(rgb, "floyd_steinberg", palette=palette)),
         peers,
-        rounds=3,
+        rounds=2,
     )

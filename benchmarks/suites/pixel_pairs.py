@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks import timing
 from halftone_jax.features.pixel_pairs import pixel_pairs
 
-SHAPES = ((512, 512), (2047, 3001), (256, 256, 256))
+SHAPES = ((64, 64), (512, 512), (2047, 3001), (3, 256, 256), (257, 256, 256), (64, 512, 512))
 _PIXELS_AT_ONCE = 1 << 21
 
 
@@ -63,7 +63,7 @@ def comparisons(photos: Path | None) -> Iterator[timing.Comparison]:
             f"pixel pairs, {'x'.join(map(str, shape))}",
             functools.partial(pixel_pairs, dots),
             {"NumPy": functools.partial(numpy_pairs, dots)},
-            rounds=40,  # On shared cores, XLA's threads have slow spells that last a second.
+            rounds=12,  # On shared cores, XLA's threads have slow spells that last a second.
         )
         expected = numpy_pairs(dots)
         np.testing.assert_allclose(np.reshape(pixel_pairs(dots), expected.shape), expected, 1e-5)
