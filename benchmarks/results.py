@@ -1,5 +1,6 @@
 """Keeps the tables in docs/results: a file for each kind of processor, a section for each suite."""
 
+import compileall
 import os
 import re
 from collections.abc import Iterable
@@ -9,10 +10,9 @@ from absl import flags
 
 from benchmarks import machine
 
+_ROOT = Path(__file__).parents[1]
 _AVX2 = flags.DEFINE_bool("avx2", False, "Imitate a processor with AVX2 alone, for the peers too.")
-_FOLDER = flags.DEFINE_string(
-    "results", str(Path(__file__).parents[1] / "docs/results"), "The folder for the tables."
-)
+_FOLDER = flags.DEFINE_string("results", str(_ROOT / "docs/results"), "The folder for the tables.")
 _OPENING = """# Speed with {vectors}
 
 The benchmarks write this page, and [performance.md](../performance.md) says how to read it.
@@ -22,6 +22,7 @@ The benchmarks write this page, and [performance.md](../performance.md) says how
 def prepare() -> None:
     """Call it once the flags are parsed, and before NumPy or JAX is imported."""
     os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)  # First calls are to compile.
+    compileall.compile_dir(_ROOT / "halftone_jax", quiet=1)  # As an installation does.
     if _AVX2.value:
         machine.imitate_avx2()
     print(machine.description(), flush=True)

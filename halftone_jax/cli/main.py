@@ -7,6 +7,7 @@ A subcommand is a line in `COMMANDS` and a module of that name in this package, 
 """
 
 import difflib
+import gc
 import importlib
 import itertools
 import os
@@ -80,9 +81,7 @@ def _dispatch(argv: Sequence[str], own_process: bool) -> int:
     if any(word in _HELP_FLAGS for word in itertools.takewhile("--".__ne__, rest)):
         print(_help(_load(name)))
         return 0
-    if own_process:
-        _prepare_process()
-    command = _load(name)
+    command = _load_as_process(name) if own_process else _load(name)
     command.FLAGS.unparse_flags()
     try:
         arguments = command.FLAGS([name, *rest])[1:]
@@ -123,7 +122,12 @@ def _help(command: ModuleType) -> str:
     return "\n".join(lines)
 
 
-def _prepare_process() -> None:
+def _load_as_process(name: str) -> ModuleType:
     if not sys.warnoptions:  # PYTHONWARNINGS=default lets the libraries speak.
         console.silence_libraries()
     cache.enable()
+    gc.disable()  # Imports leave little garbage, and searching for it takes a sixth of their time.
+    command = _load(name)
+    gc.freeze()
+    gc.enable()
+    return command
