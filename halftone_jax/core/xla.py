@@ -54,6 +54,14 @@ def apart(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def zero_extended(array: jax.Array, missing: int, axis: int = 0) -> jax.Array:
+    """With zeros at the end of an axis. It copies whole rows, where `pad` tests each place."""
+    if missing <= 0:
+        return array
+    zeros = jnp.zeros_like(array, shape=(*array.shape[:axis], missing, *array.shape[axis + 1 :]))
+    return apart(functools.partial(jnp.concatenate, axis=axis))([array, zeros])
+
+
 def entries_at(table: Any, indices: jax.Array, run: int = 0) -> jax.Array:
     """table[indices], with any entry for an index outside it; or a `run` of entries from each.
 

@@ -22,8 +22,8 @@ from halftone_jax.core.pixels import is_two_level
 
 MAX_RADIUS = 64
 _WORD = 32
-_SLICES = 16
-_STRETCH = 1 << 12  # Its counts stay below 2**24, where float32 is exact.
+_SLICES = 15
+_STRETCH = _SLICES << 8  # Its counts stay below 2**24, where float32 is exact.
 
 
 class PixelPairs(NamedTuple):
@@ -117,50 +117,68 @@ def _count_bits(image: Array, radius: int) -> Num[Array, "3 l l"]:
     """
     depth = -(-len(image) // _WORD)
     whole = len(image) // depth
-    words = _as_bits(image[: whole * depth].reshape(whole, -1)).reshape(depth, -1)
+    words = _as_bits(image, depth)
     if missing := -len(image) % depth:  # Padding only the last band saves a copy of the image.
         words |= (
             jnp.pad(image[whole * depth :] != 0, ((0, missing), (0, 0))).astype(jnp.uint32) << whole
         )
     joined = _join_rows(words, radius)
-    partners = (joined[None] >> np.arange(2 + radius // depth, dtype=np.uint32)[:, None]).ravel()
+    partners = xla.apart(jnp.concatenate)([joined >> k for k in range(2 + radius // depth)])
     sums = _correlate(joined, partners, _offsets(image, radius), _common_bits)
     white = _mirrored(sums.astype(jnp.int32).sum(0), radius)
     return _complete(image != 0, white, white[radius, radius])
 
 
-def _as_bits(bands: Array) -> Array:
-    """Band k as bit k. By way of bytes, since a sum over all bands at once does not vectorise."""
+def _as_bits(image: Array, depth: int) -> Array:
+    """Whole band k as bit k. By way of bytes, since a sum over all bands does not vectorise."""
 
     def joined(parts: Any, bits: int, dtype: type) -> Array:
         return functools.reduce(
             operator.or_, (p.astype(dtype) << bits * k for k, p in enumerate(parts))
         )
 
-    def to_bytes(bands: Array) -> list[Array]:
-        return [joined(bands[k : k + 8] != 0, 1, jnp.uint8) for k in range(0, len(bands), 8)]
+    def to_bytes(pixels: Array) -> list[Array]:
+        size = depth * image.shape[1]
+        bands = [pixels[k * size : (k + 1) * size] != 0 for k in range(len(image) // depth)]
+        return [joined(bands[k : k + 8], 1, jnp.uint8) for k in range(0, len(bands), 8)]
 
-    return xla.apart(lambda parts: joined(parts, 8, jnp.uint32))(xla.apart(to_bytes)(bands))
+    parts = xla.apart(to_bytes)(image.ravel())
+    return xla.apart(lambda parts: joined(parts, 8, jnp.uint32))(parts).reshape(depth, -1)
 
 
-def _common_bits(ours: Array, theirs: Array) -> Array:
-    return lax.population_count(ours & theirs)
+def _common_bits(pairs: list[tuple[Array, Array]]) -> Array:
+    """Without AVX-512, a population count is dear. Full adders (Harley and Seal) leave four."""
+    words, total, power = [ours & theirs for ours, theirs in pairs], jnp.uint32(0), 0
+    while words:
+        carries = []
+        while len(words) > 2:
+            a, b, c, *words = words
+            words.append(a ^ b ^ c)
+            carries.append(a & b | (a ^ b) & c)
+        total += sum(map(lax.population_count, words)) << power
+        words, power = carries, power + 1
+    return total
 
 
 def _count_grays(image: Array, radius: int) -> Num[Array, "3 l l"]:
     # Count the rarer colour: as a small difference of large sums it would be lost to rounding.
-    inverted = jax_pixels.to_unit(image).mean() > 0.5
+    inverted = _sum(jax_pixels.to_unit(image)) > image.size / 2
     negative = 1 - image if jnp.issubdtype(image.dtype, jnp.floating) else ~image
-    gray = jax_pixels.to_unit(jnp.where(inverted, negative, image))
-    joined = _join_rows(gray, radius)
-    sums = _correlate(joined, joined, _offsets(image, radius), operator.mul)
-    counts = _complete(gray, _mirrored(sums.sum(0), radius), gray.sum())
+    image = jnp.where(inverted, negative, image)
+    joined = _join_rows(image, radius)
+    sums = _correlate(joined, joined, _offsets(image, radius), _products, jax_pixels.to_unit)
+    gray = jax_pixels.to_unit(image)
+    counts = _complete(gray, _mirrored(sums.sum(0), radius), _sum(gray))
     return jnp.where(inverted, counts[::-1], counts)
+
+
+def _products(pairs: list[tuple[Array, Array]]) -> Array:
+    return functools.reduce(operator.add, (ours * theirs for ours, theirs in pairs))
 
 
 def _join_rows(plane: Array, radius: int) -> Array:
     """The rows end to end, with zeros between them so that no pair wraps round."""
-    return jnp.pad(plane, ((0, 0), (0, radius))).ravel()
+    return xla.zero_extended(plane, radius, axis=1).ravel()
 
 
 def _offsets(image: Array, radius: int) -> np.ndarray:
@@ -174,9 +192,13 @@ def _mirrored(half: Array, radius: int) -> Num[Array, "l l"]:
 
 
 def _correlate(
-    ours: Array, theirs: Array, offsets: np.ndarray, product: Callable[[Array, Array], Array]
+    ours: Array,
+    theirs: Array,
+    offsets: np.ndarray,
+    sum_of_products: Callable[[list[tuple[Array, Array]]], Array],
+    widen: Callable[[Array], Array] = lambda values: values,
 ) -> Float[Array, "stretches offsets"]:
-    """The sum of product(ours[i], theirs[i + offset]), over each stretch of i.
+    """The sum of the products of ours[i] and theirs[i + offset], over each stretch of i.
 
     XLA adds slices far faster than it reduces, and reduces floats far faster than integers. So a
     stretch's `_SLICES` parts are added first, and what remains is summed in float32.
@@ -184,27 +206,28 @@ def _correlate(
     stretches, vector = -(-len(ours) // _STRETCH), backend.policy().vector
     lanes = -(-len(ours) // (stretches * _SLICES * vector)) * vector
     length = stretches * _SLICES * lanes
-    ours = jnp.pad(ours, (0, length - len(ours))).reshape(stretches, _SLICES, lanes)
-    theirs = jnp.pad(theirs, (0, max(length + offsets[-1] - len(theirs), 0)))
+    ours = xla.zero_extended(ours, length - len(ours)).reshape(stretches, _SLICES, lanes)
+    theirs = widen(xla.zero_extended(theirs, length + int(offsets[-1]) - len(theirs)))
 
     @jax.vmap
     def theirs_from(start: Array) -> Array:
         return lax.dynamic_slice_in_dim(theirs, start, lanes, allow_negative_indices=False)
 
     def add_stretch(start: Array, parts: Array) -> Array:
-        products = (
-            product(parts[index][None], theirs_from(start + index * lanes + offsets))
-            for index in range(_SLICES)
-        )
-        sums = functools.reduce(operator.add, products).astype(jnp.float32)
-        # This changes no value. It keeps the products out of the library call that XLA makes for
-        # the sum, which would first write every shifted part to memory.
-        return lax.reduce_precision(sums, exponent_bits=8, mantissa_bits=23).sum(-1)
+        parts = xla.apart(widen)(parts)
+        pairs = [(parts[k][None], theirs_from(start + k * lanes + offsets)) for k in range(_SLICES)]
+        return _sum(sum_of_products(pairs).astype(jnp.float32), axis=-1)
 
     starts = jnp.arange(0, length, _SLICES * lanes)
     return backend.map_items(
         add_stretch, starts, ours, item_bytes=4 * lanes * len(offsets), alone=True
     )
+
+
+def _sum(values: Array, axis: int | None = None) -> Array:
+    # Rounding changes no value here. It keeps the work before it out of the library call that XLA
+    # makes for a sum, which would first write each operand to memory.
+    return lax.reduce_precision(values, exponent_bits=8, mantissa_bits=23).sum(axis)
 
 
 def _complete(image: Array, both_white: Num[Array, "l l"], white: Array) -> Num[Array, "3 l l"]:

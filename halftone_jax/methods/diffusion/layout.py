@@ -1,6 +1,5 @@
 """How the scans hold pixels. They transpose them, which is faster in 32-bit words."""
 
-import functools
 from typing import Any
 
 import jax
@@ -8,19 +7,14 @@ import jax.numpy as jnp
 from jax import lax
 
 from halftone_jax.core.jax_pixels import to_fixed
-from halftone_jax.core.xla import apart
+from halftone_jax.core.xla import zero_extended
 
 
 def in_whole_blocks(gray: jax.Array, block: tuple[int, int, int]) -> jax.Array:
     """8-bit or 16-bit pixels, padded to whole blocks of this shape. Channels follow as they are."""
     pixels = gray if gray.dtype == jnp.uint8 else to_fixed(gray).astype(jnp.uint16)
     for axis, side in reversed(list(enumerate(block))):
-        if missing := -pixels.shape[axis] % side:
-            zeros = jnp.zeros_like(
-                pixels, shape=(*pixels.shape[:axis], missing, *pixels.shape[axis + 1 :])
-            )
-            # On its own, this copies whole rows. `pad` would test each pixel's place.
-            pixels = apart(functools.partial(jnp.concatenate, axis=axis))([pixels, zeros])
+        pixels = zero_extended(pixels, -pixels.shape[axis] % side, axis)
     return pixels
 
 
