@@ -1,8 +1,9 @@
-"""Damaged models, images and flagfiles give a result or one line, at every entry point."""
+"""Damaged models, images, flagfiles, palettes, specs and labels give a result or one line."""
 
 import contextlib
 import copy
 import importlib
+import io
 import json
 import random
 import shlex
@@ -17,6 +18,7 @@ from skimage import data
 import halftone_jax as hj
 from experiments import reports
 from experiments.runner import launch
+from halftone_jax import images
 from halftone_jax.cli.main import main
 from halftone_jax.core import storage
 from halftone_jax.models import kernel_network, restorer, srkda
@@ -221,5 +223,63 @@ def test_damaged_flagfiles_of_a_study(name, tmp_path, monkeypatch):
             outcomes.append(False)
         else:
             assert reports.read_results(Path(f"{number}/results.json"))["done"]
+            outcomes.append(True)
+    assert outcomes[0] and not all(outcomes)
+
+
+def palette_picture():
+    Image.fromarray(np.uint8([[0, 90, 255]])).convert("P").save(file := io.BytesIO(), "GIF")
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("flag", "content"),
+    [
+        ("--palette=my.gpl", b"GIMP Palette\nName: mine\n0 0 0 ink\n255 255 255\n200 30 30 red\n"),
+        ("--palette=my.hex", b"// A panel.\n202020=000\nb0b0b0=fff, #781e1e=f00\n"),
+        ("--palette=my.gif", palette_picture()),
+        ("--method=my.json", b'{"ranks": [[0, 2], [3, 1]], "levels": 2, "note": "2x2"}'),
+    ],
+    ids=["gimp", "hex", "picture", "spec"],
+)
+def test_damaged_palettes_and_specs_of_the_command(flag, content, command, monkeypatch):
+    monkeypatch.setattr("halftone_jax.images.frames.MAX_PIXELS", 5000)  # Damage can enlarge.
+    path, statuses = Path(flag.partition("=")[2]), []
+    for changed in [content, *damaged(content, 8)]:
+        path.write_bytes(changed)
+        status, _, errors = command(f"dither dots.png out.png {flag}")
+        statuses.append(status)
+        if status:
+            assert len(errors) == 1 and path.name in errors[0] and not list(Path().glob("*out*"))
+        else:
+            assert not errors and images.read_gray("out.png").shape == (24, 24)
+            Path("out.png").unlink()
+    assert statuses[0] == 0 and set(statuses) == {0, 2}
+
+
+@pytest.mark.parametrize(
+    ("flags", "content"),
+    [
+        ("--study=evaluate --halftones=labels.csv", "file,label\nbayer.png,a\nknuth.png,b\n"),
+        ("--study=real_scans --scans=.", "file,pitch_px,angle_deg_ccw_mod90\nbayer.png,4.0,0.0\n"),
+    ],
+    ids=["evaluate", "real_scans"],
+)
+def test_damaged_labels_of_a_study(flags, content, command, monkeypatch):
+    monkeypatch.setattr(launch.jax.config, "update", lambda *_: None)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path: path.touch())
+    whole, outcomes = content.encode(), []
+    mistyped = [whole.replace(b"4.0", wrong) for wrong in (b"0", b"nan", b"") if b"4.0" in whole]
+    for number, changed in enumerate([whole, *mistyped, *damaged(whole, 8)]):
+        Path("labels.csv").write_bytes(changed)
+        monkeypatch.setattr(sys, "argv", ["run", *flags.split(), f"--output_dir={number}"])
+        try:
+            launch.main()
+        except SystemExit as exit:
+            assert exit.code.startswith("error: ") and "\n" not in exit.code
+            assert "labels.csv" in exit.code and not Path(str(number)).exists()
+            outcomes.append(False)
+        else:
+            assert Path(f"{number}/report.md").exists()
             outcomes.append(True)
     assert outcomes[0] and not all(outcomes)

@@ -12,6 +12,8 @@ from PIL import Image, ImageOps, ImageSequence
 from skimage import data
 
 import halftone_jax as hj
+from experiments import reports
+from experiments.runner import launch
 from halftone_jax import images
 from halftone_jax.cli.main import main
 from halftone_jax.images import ImageError, IndexedPage, Page, palettes, resizing
@@ -282,3 +284,11 @@ def test_a_narrow_colour_page_is_no_array_of_channels(command, width):
     assert command(f"sliver.png a.png --colour {FAST}") == (0, b"", [])
     expected = [hj.halftone(RGB[:, :width, channel], "bayer_4") for channel in range(3)]
     np.testing.assert_array_equal(frames_of("a.png"), [np.dstack(expected)])
+
+
+def test_the_study_of_quality_gives_every_program_the_same_palette(tmp_path):
+    """With other colours or none, one program's error would be far from the others'."""
+    flags = ["--study=palette_quality", "--palettes=4", "--size=64", "--max_photos=2"]
+    folder = launch.run([*flags, f"--output_dir={tmp_path / 'run'}"])
+    errors = reports.read_results(folder / "results.json")["errors"]["4"]
+    assert 0 < max(errors.values()) < 1.1 * min(errors.values()) and "Pillow" in errors

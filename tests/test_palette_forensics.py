@@ -141,7 +141,8 @@ def test_both_networks_train_and_can_be_tried(tmp_path, monkeypatch):
 
     monkeypatch.setattr(shutil, "which", lambda _: None)  # Pillow alone.
     PHOTOS[0].quantize(9).save(tmp_path / "plain.png")
-    (tmp_path / "labels.csv").write_text("file,program,dithered\nplain.png,A,0\nplain.png,B,1\n")
+    shutil.copy(tmp_path / "plain.png", tmp_path / "copy.png")
+    (tmp_path / "labels.csv").write_text("file,program,dithered\nplain.png,A,0\ncopy.png,B,1\n")
     results = run(
         "palette_trials",
         f"--max_photos=1 --size=192 --colours=panel --labels={tmp_path}/labels.csv",

@@ -68,3 +68,13 @@ def test_the_peak_and_the_edges_are_measured_against_the_blur_that_cuts_15_db():
     assert levels[0] - levels[1] == pytest.approx(15, abs=0.1)
     assert real_scans.edge_ratio(scan, blur, 6) == pytest.approx(1, abs=0.01)
     assert real_scans.edge_ratio(scan, ndimage.gaussian_filter(scan, 3), 6) < 0.9
+
+
+def test_real_scans_are_listed_as_a_spreadsheet_saves_them(tmp_path):
+    y, x = np.indices((192, 192))
+    dots = np.cos(2 * np.pi * (x + y) / 7.3) + np.cos(2 * np.pi * (x - y) / 7.3)
+    Image.fromarray(np.uint8(90 + 70 * (x > 96) + 30 * dots)).save(tmp_path / "a.png")
+    table = "\ufeffFile;Pitch_px;angle_deg_ccw_mod90\r\na.png; 5.16;45\r\n;;\r\n"
+    (tmp_path / "labels.csv").write_bytes(table.encode())
+    [scan] = study("real_scans", tmp_path / "run", f"--scans={tmp_path}")["scans"]
+    assert scan["measured"] == pytest.approx(7.3 / 2**0.5, 0.01) and scan["cut"] > 15

@@ -25,8 +25,6 @@ _HEADINGS = {
     "label": ("label", "class", "method"),
     "method": ("method", "label", "class"),
     "group": ("group", "scene"),
-    "split": ("split",),
-    "scan": ("scan",),
 }
 
 
@@ -164,7 +162,8 @@ def _headings(record: Sequence[str]) -> list[str]:
 
 
 def _place(column: str, header: Sequence[str]) -> int | None:
-    return next((header.index(name) for name in _HEADINGS[column] if name in header), None)
+    names = _HEADINGS.get(column) or _headings([column])
+    return next((header.index(name) for name in names if name in header), None)
 
 
 def _in_table(table: Path) -> Iterator[LabelledFile]:

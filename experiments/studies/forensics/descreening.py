@@ -61,9 +61,17 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         tables=[_table(name.capitalize(), rows) for name, rows in groups.items()],
         notes=[
             *reader.notes(),
-            "A screen is measured if the strongest that `identify` gives is within 1% and half a "
-            "degree of an ink's. The blur and the FFT method get their best settings for each "
-            "scan. Gains are in dB over the blur.",
+            "The prints come from a simulator that shares no code with the one that the "
+            "descreener learnt from: Ghostscript makes the plates, at any angle and with four dot "
+            "shapes, and SciPy scans them. PSNR is against the continuous-tone picture through "
+            "the same inks and optics, without noise.",
+            f"The screenshots are of {len(settings.methods)} methods, enlarged by bilinear, "
+            "bicubic and Lanczos filters.",
+            "A screen is measured if the strongest that identify gives is within 1% and half a "
+            "degree of an ink's. The Gaussian blur and FFT peak suppression get their best "
+            "settings for each scan. The columns FFT and restore are gains in dB over the blur.",
+            "Command: python -m experiments.run --flagfile=experiments/configs/descreening.cfg "
+            "--photos=DIR",
         ],
     )
 

@@ -1,6 +1,5 @@
 """How well palette pictures by other programs are identified and restored."""
 
-import csv
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +18,7 @@ from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics.palette_files import PANEL, PaletteFile, palette_files, planes
 from halftone_jax.core import storage
+from halftone_jax.data import labels
 from halftone_jax.forensics.identify import palette_verdicts
 from halftone_jax.forensics.restore import undithering
 from halftone_jax.models import restorer
@@ -76,13 +76,13 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             colours, file.program, file.truth, names[0] or names[1], judged, named, blur, gain
         )
 
+    found = [score(*pair) for pair in _labelled(settings.labels)] if settings.labels else []
     pairs = [*itertools.product(reader.read_all().pixels, settings.colours)]
     made = [
         score(file, photo, colours)
         for photo, colours in logs.progress(pairs, "palettes")
         for file in palette_files(photo, colours)
     ]
-    found = [score(*pair) for pair in _labelled(settings.labels)] if settings.labels else []
     groups = {
         "by_colours": _grouped(made, lambda one: one.colours),
         "by_program": _grouped(made, lambda one: f"{one.program}, {one.truth or 'undithered'}"),
@@ -97,26 +97,26 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         tables=[_table(title, rows) for title, rows in groups.items() if rows],
         notes=[
             *reader.notes(),
+            "Pillow, ImageMagick, ffmpeg and pngquant, where installed, reduce each photo without "
+            "a dither and with their kernels and screens. The two networks are tested alone.",
             "Names and gains are of the dithered files. pngquant needs only the right family. The "
             "Gaussian blur has its best width for each single file.",
+            "Command: python -m experiments.run --flagfile=experiments/configs/palette_trials.cfg "
+            f"--photos=DIR{' --labels=CSV' if settings.labels else ''}",
         ],
     )
 
 
 def _labelled(table: Path) -> Iterator[tuple[PaletteFile, np.ndarray | None]]:
-    with table.open(encoding="utf-8-sig", newline="") as stream:
-        rows = csv.DictReader(stream, restval="")
-        if not {"file", "program", "dithered"} <= set(rows.fieldnames or ()):
+    for row in labels.read_table(table, "dithered", ["program", "original"]):
+        if row.cells["dithered"] not in ("0", "1"):
             raise ValueError(
-                f"{table} needs the comma-separated columns file, program and dithered"
+                f"{row.origin}: dithered must be 0 or 1, not {row.cells['dithered']!r}"
             )
-        for row in rows:
-            if row["dithered"].strip() not in ("0", "1"):
-                raise ValueError(f"{table}: dithered must be 0 or 1, not {row['dithered']!r}")
-            names = filter(None, (row["file"], row.get("original")))
-            pixels, *original = (planes(Image.open(table.parent / name)) for name in names)
-            truth = "dithered" if int(row["dithered"]) else None
-            yield PaletteFile(row["program"], truth, pixels), next(iter(original), None)
+        names = filter(None, (row.cells["file"], row.cells["original"]))
+        pixels, *original = (planes(Image.open(table.parent / name)) for name in names)
+        truth = "dithered" if int(row.cells["dithered"]) else None
+        yield PaletteFile(row.cells["program"], truth, pixels), next(iter(original), None)
 
 
 def _psnr(image: np.ndarray, original: np.ndarray) -> float:

@@ -1,7 +1,8 @@
 """Descreens real scans, which have no reference: is the screen gone, and are the edges sharp?"""
 
-import csv
+import contextlib
 import dataclasses
+import math
 import warnings
 from pathlib import Path
 
@@ -16,8 +17,12 @@ from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.forensics.descreening import answer_to, restored
 from experiments.studies.forensics.descreening_baselines import blurred
+from halftone_jax import images
+from halftone_jax.core.pixels import to_bytes
+from halftone_jax.data import labels
 
 _CUT = 15  # Decibels.
+_PITCH, _ANGLE = "pitch_px", "angle_deg_ccw_mod90"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,24 +38,21 @@ class Settings:
 
 def run(settings: Settings, folder: RunFolder) -> Report:
     assert settings.scans
-    with (settings.scans / "labels.csv").open(encoding="utf-8-sig", newline="") as file:
-        labels = sorted(csv.DictReader(file), key=lambda label: -float(label["pitch_px"]))
+    table = labels.read_table(settings.scans / "labels.csv", _PITCH, [_ANGLE])
+    screens = sorted(((*_screen_of(row), row) for row in table), key=lambda screen: -screen[0])
     rows = []
-    for label in logs.progress(labels, "scans"):
-        with Image.open(settings.scans / label["file"]) as image:
-            pixels = np.asarray(image.convert(Image.getmodebase(image.mode).replace("P", "RGB")))
-        scan = pixels if pixels.ndim == 2 else np.moveaxis(pixels, -1, 0)
+    for pitch, angle, label in logs.progress(screens, "scans"):
+        scan = to_bytes(next(images.read_pages(label.path, colour=True)).pixels)
         with warnings.catch_warnings(action="ignore"):
             answer, result = answer_to(scan), restored(scan)
         beside = np.concatenate([scan, result], -1)
         Image.fromarray(np.moveaxis(beside, 0, -1) if scan.ndim == 3 else beside).save(
-            folder.path / f"{Path(label['file']).stem}.png"
+            folder.path / f"{label.path.stem}.png"
         )
-        pitch, angle = float(label["pitch_px"]), float(label["angle_deg_ccw_mod90"])
         before, after = (p.reshape(-1, *p.shape[-2:]).mean(0) for p in (scan, result))
         rows.append(
             {
-                "file": label["file"],
+                "file": label.cells["file"],
                 "pitch": pitch,
                 "medium": answer.medium,
                 "measured": round(answer.screens[0].pitch, 2) if answer.screens else None,
@@ -66,9 +68,21 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         tables=[Table("Real scans", header, [[*row.values()] for row in rows])],
         notes=[
             f"Of {len(coarse)} with a pitch of 3 or more, {passed} are seen as prints, lose "
-            f"{_CUT} dB of their peak, and have steeper edges than under a blur that takes as much."
+            f"{_CUT} dB of their peak, and have steeper edges than under a blur that cuts as much.",
+            "Real scans have no original. The cut is how far the labelled screen's peak falls in "
+            "the spectrum, and the edges are the slope across the picture's strongest ones.",
+            "Command: python -m experiments.run --flagfile=experiments/configs/real_scans.cfg "
+            "--scans=DIR",
         ],
     )
+
+
+def _screen_of(row: labels.TableRow) -> tuple[float, float]:
+    with contextlib.suppress(ValueError):
+        pitch, angle = float(row.cells[_PITCH]), float(row.cells[_ANGLE])
+        if 1.4 < pitch < math.inf and math.isfinite(angle):  # No finer wave fits the pixels.
+            return pitch, angle
+    raise ValueError(f"{row.origin}: {_PITCH} and {_ANGLE} must be numbers, the first over 1.4")
 
 
 def peak_level(gray: np.ndarray, pitch: float, angle: float) -> float:

@@ -43,9 +43,13 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         tables=[Table("Test scans, %", ["Pixels to a dot", *columns], rows)],
         notes=[
             *reader.notes(),
+            "Digital halftones are printed with dot gain, grain and blur, and scanned in 1 bit "
+            "with up to a degree of skew, or straight and in gray.",
             "SRKDA and the CNN are trained on 1-bit scans at each resolution, and guessing gives "
-            f"them {100 / len(settings.class_names):.0f}%. `identify` is as shipped: it chooses "
+            f"them {100 / len(settings.class_names):.0f}%. The shipped identify chooses "
             "among all its methods, or gives no name.",
+            "Command: python -m experiments.run --flagfile=experiments/configs/scan_resolution.cfg "
+            "--photos=DIR",
         ],
     )
 
