@@ -11,13 +11,13 @@ import pytest
 from PIL import Image
 from skimage import data
 
+import halftone_jax as hj
 from experiments.runner import launch
 from halftone_jax.cli.main import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
-)
+MANUAL = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+PAGES = pytest.mark.parametrize("page", MANUAL, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def blocks(page, language):
@@ -27,6 +27,12 @@ def blocks(page, language):
 def commands(page, start):
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
     return [shlex.split(line.removeprefix(start), True) for line in lines if line.startswith(start)]
+
+
+def links(page):
+    """Each file that a page points to, and the anchor in it."""
+    found = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8"))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
 
 
 @pytest.fixture
@@ -71,9 +77,25 @@ def test_experiment_commands_are_accepted(page, monkeypatch):
 
 @PAGES
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        target = page.parent / path if path else page
-        assert target.exists(), path
+    for target, anchor in links(page):
+        assert target.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_every_page_and_picture_is_linked():
+    linked = {target for page in MANUAL for target, _ in links(page) if target != page}
+    assert {path for path in ROOT.glob("docs/**/*.*") if path.name[0] != "."} <= linked
+
+
+@PAGES
+def test_flagfiles_that_are_named_exist_and_no_machines_path_is(page):
+    text = page.read_text("utf-8").replace("\\_", "_")
+    named = set(re.findall(r"\b\w+\.cfg\b", text)) - {"flags.cfg", "setup.cfg"}
+    assert named <= {path.name for path in ROOT.glob("experiments/configs/*")}
+    assert not re.findall(r"(?<![\w.])/(?:tmp|home|root|work|Users)/", text)
+
+
+def test_the_api_page_has_every_public_name():
+    assert set(hj.__all__) <= set(re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text("utf-8")))
