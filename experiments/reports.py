@@ -64,10 +64,16 @@ class Report:
         return "\n\n".join([*map(str, self.tables), "\n".join(map(printable, self.notes))]).strip()
 
 
-def write_report(report: Report, results_path: Path, *, study: str, **context: Any) -> None:
-    """Writes the figures, report.md, and the results with the context beside them; or nothing."""
+def write_report(
+    report: Report, results_path: Path, *, study: str, preface: Sequence[str] = (), **context: Any
+) -> None:
+    """Writes the figures, report.md, and the results with the context beside them; or nothing.
+
+    `preface` is paragraphs of Markdown, to go under the title.
+    """
     parts = [
         f"# {study}",
+        *preface,
         *(
             "## " + re.sub(r"([`*<>\[\]&]|\\(?!\|))", r"\\\1", str(table))
             for table in report.tables
@@ -91,6 +97,12 @@ def write_report(report: Report, results_path: Path, *, study: str, **context: A
             warnings.filterwarnings("ignore", "Glyph .* missing")  # From a class's name.
             for name, figure in report.figures.items():
                 figure.savefig(draft(f"{name}.png"))
+
+
+def copy_without_figures(report_path: Path, target: Path) -> None:
+    """So that the copy stands alone."""
+    text = re.sub(r"\n!\[.*\)\n", "", report_path.read_text("utf-8"))
+    files.write_text(target, text)
 
 
 def read_results(path: Path) -> dict[str, Any]:

@@ -52,7 +52,7 @@ def study(settings, folder):
 
 @pytest.fixture(autouse=True)
 def idle_study(monkeypatch, tmp_path):
-    module = types.SimpleNamespace(Settings=Settings, run=study)
+    module = types.SimpleNamespace(Settings=Settings, run=study, __doc__="Does nothing.")
     monkeypatch.setitem(sys.modules, "experiments.studies.zeng.srkda", module)
     monkeypatch.chdir(tmp_path)
 
@@ -401,6 +401,34 @@ def test_users_text_stays_text(capsys):
     folder = launch.run(["--word=<img src=x>\x1b[2J"])
     assert "\x1b" not in capsys.readouterr().out
     assert r"\<img src=x\>" in (folder / "report.md").read_text()
+
+
+def test_a_report_states_its_command_without_this_machines_folders(tmp_path):
+    flagfile("--count=2")
+    folder = launch.run(
+        [
+            *(f"--flagfile={tmp_path}/my.cfg", "--place", str(tmp_path), "--noloud"),
+            *("--word=two words", f"--output_dir={tmp_path}/run", "--report_copy=out/copy.md"),
+        ]
+    )
+    command = "python -m experiments.run --flagfile=my.cfg --place=DIR --noloud '--word=two words'"
+    expected = f"# srkda\n\nDoes nothing.\n\n```sh\n{command}\n```\n\ntwo words\n"
+    assert Path("out/copy.md").read_text() == (folder / "report.md").read_text() == expected
+    shipped = flagfiles.expand([f"--flagfile={CONFIGS / 'srkda.cfg'}"])
+    assert flagfiles.as_typed(shipped, paths=[]) == "--flagfile=experiments/configs/srkda.cfg"
+
+
+def test_the_copy_of_a_report_has_no_figures():
+    Path("report.md").write_text("# A\n\nText.\n\n![a](a.png)\n\n![b](b.png)\n")
+    reports.copy_without_figures(Path("report.md"), Path("copy.md"))
+    assert Path("copy.md").read_text() == "# A\n\nText.\n"
+
+
+def test_a_missing_extra_is_one_line(monkeypatch):
+    monkeypatch.delenv("JAX_TRACEBACK_FILTERING", raising=False)
+    monkeypatch.setitem(sys.modules, "tensorboardX", None)
+    with pytest.raises(SystemExit, match=r"needs pip install .*experiments"):
+        launch.main(lambda _: logs.follow([], Path("events"), steps=1))
 
 
 def test_old_results_open_and_newer_ones_are_refused():

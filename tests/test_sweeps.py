@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from experiments import reports
+from experiments import repeats, reports
 from experiments.predictions import Predictions
 from experiments.runner import launch
 from experiments.runner.flagfiles import FlagError
@@ -133,3 +133,12 @@ def test_the_worst_mistakes_are_the_surest_of_each_scene():
     confidences = np.array([0.8, 0.9, 0.6, 1, 0])
     predictions = Predictions("ab", scenes, scenes, 0 * scenes, answers, confidences)
     assert predictions.worst(9).tolist() == [1, 2, 4, 0]
+
+
+def test_a_difference_within_the_seeds_spread_is_a_tie():
+    reference, better, level = [0.90, 0.92, 0.91], [0.95, 0.96, 0.97], [0.92, 0.91, 0.93]
+    p = [stats.ttest_rel(rates, reference).pvalue for rates in (better, level)]
+    assert repeats.difference(better, reference) == f"+5.00, p = {p[0]:.3f}"
+    assert repeats.difference(level, reference) == f"tie, p = {p[1]:.2f}"
+    assert repeats.difference([0.99], [0.5]).startswith("tie")
+    assert repeats.percent(reference) == "91.00 (1.00)"

@@ -2,15 +2,13 @@
 
 import collections
 import dataclasses
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from experiments import predictions, reports
+from experiments import predictions, repeats, reports
 from experiments.reports import Report, Table
 from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
@@ -20,7 +18,7 @@ from halftone_jax.core import storage
 _SEEDS = ("seed", "split_seed")
 _NO_EFFECT = ("cpu_devices", "report_every")
 _NO_FIGURES = ("version", "flags", "jax", "photos", "seconds")
-_MOST_FIGURES, _LONGEST_LABEL, _FLIPS = 60, 40, 10_000
+_MOST_FIGURES, _LONGEST_LABEL = 60, 40
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,11 +124,7 @@ def _paired_test(first: Sequence[StoredRun], other: Sequence[StoredRun]) -> dict
     if len(pairs) < 2:
         return _test_over_photos(*(pairs or [(first[0], other[0])])[0])
     gains = np.array([b.figures["accuracy"] - a.figures["accuracy"] for a, b in pairs])
-    if np.ptp(gains) > 1e-12:
-        t = gains.mean() / gains.std(ddof=1) * np.sqrt(len(gains))
-        p = 2 * special.stdtr(len(gains) - 1, -abs(t))
-    else:  # There is no variance to test by, so only the signs count.
-        p = _sign_flip_p(gains)
+    p = repeats.paired_p(gains)
     return {"gain": gains.mean(), "p": p, "paired_by": "seeds", "pairs": len(pairs)}
 
 
@@ -147,20 +141,8 @@ def _test_over_photos(first: StoredRun, other: StoredRun) -> dict[str, Any] | No
         gains[scene] += (is_right - was_right) / sizes[key[1]] / len(sizes)
     if not gains:
         return None
-    p = _sign_flip_p(np.array(list(gains.values())))
+    p = repeats.sign_flip_p(np.array(list(gains.values())))
     return {"gain": sum(gains.values()), "p": p, "paired_by": "photos", "pairs": len(gains)}
-
-
-def _sign_flip_p(gains: np.ndarray) -> float:
-    """The chance of so large a sum if each gain could as well have been a loss."""
-    gains = gains[abs(gains) > 1e-12]
-    observed = abs(gains.sum()) - 1e-12
-    if 2 ** len(gains) <= _FLIPS:
-        signs = np.array(list(itertools.product((-1, 1), repeat=len(gains))))
-        return float(np.mean(abs(signs @ gains) >= observed))
-    random = np.random.default_rng(0)
-    sums = (gains @ random.choice((-1, 1), len(gains)) for _ in range(_FLIPS - 1))
-    return (1 + sum(abs(total) >= observed for total in sums)) / _FLIPS
 
 
 def _tables(records: Sequence[Mapping[str, Any]]) -> list[Table]:

@@ -1,10 +1,12 @@
 """Command lines and flagfiles, read strictly: whatever is not a flag is named and refused."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+_ROOT = Path(__file__).parents[2]
 _FLAG = re.compile(r"--(\w[\w-]*)\s*(?:=\s*(.*))?", re.DOTALL)
 _QUOTED = re.compile(r"""(["'])(.*)\1""")
 _MORE_ON_THE_LINE = re.compile(r"\s(--\w|#|//)")
@@ -58,6 +60,23 @@ def to_text(texts: Mapping[str, str], axes: Mapping[str, Sequence[str]]) -> str:
     lines = [_line(name, text) for name, text in texts.items() if name not in axes]
     lines += [_line("sweep", f"{name}:{';'.join(values)};") for name, values in axes.items()]
     return "\n".join(lines) + "\n"
+
+
+def as_typed(arguments: Sequence[Argument], *, paths: Collection[str]) -> str:
+    """The flags that came from the command line, without the names of this machine's folders.
+
+    The value of a flag among `paths` becomes DIR or FILE. Any other loses its absolute folders.
+    """
+    words = []
+    for name, value, origin in arguments:
+        if origin:
+            continue
+        if value and name in paths:
+            value = "FILE" if Path(value).expanduser().is_file() else "DIR"
+        elif value:
+            value = re.sub(r"(?<![^,;:])[/~][^,;:]*/", "", value.replace(f"{_ROOT}/", ""))
+        words.append(f"--{name}" if value is None else f"--{name}={value}")
+    return shlex.join(words)
 
 
 def check_local(path: str) -> None:

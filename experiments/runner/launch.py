@@ -2,10 +2,13 @@
 
 A study is a module in experiments/studies with a dataclass `Settings`, whose fields are its flags
 (see experiments/settings.py), and a function `run(settings, folder: RunFolder) -> Report`.
+Its docstring opens its report. It may also have `over_seeds(settings, results) -> Report`, which
+takes the results.json of each run of --seeds and reports in place of the usual comparison.
 """
 
 import argparse
 import dataclasses
+import functools
 import importlib
 import io
 import logging
@@ -36,6 +39,9 @@ STUDIES = {
     if path.parent == _STUDIES_FOLDER or b"\ndef run(" in path.read_bytes()
 }
 """The module of each study. In a topic's folder, those without a `run` are helpers."""
+_PLACES = ("output_dir", "overwrite", "resume", "report_copy", "coordinator", "process_id")
+"""Flags that a report's command leaves out, because no result depends on them."""
+_OF_THE_EXTRA = ("sklearn", "tensorboardX")
 _USAGE = """Usage: python -m experiments.run --flagfile=experiments/configs/NAME.cfg [FLAGS]
 
 Later flags win. --help after a flagfile lists the flags of its study.
@@ -55,6 +61,7 @@ class Launch:
     resume: bool = flag(
         False, "Continue a finished run in --output_dir; with --overwrite, its replacement."
     )
+    report_copy: Path | None = flag(None, "Also write the report, without figures, to this .md.")
     seeds: str = flag("", "Repeat the run with each of these seeds, such as 0,1,2.")
     sweep: str = flag(
         "",
@@ -69,6 +76,8 @@ class Launch:
     def __post_init__(self) -> None:
         if self.resume and not self.output_dir:
             raise FlagError("--resume needs the --output_dir of the earlier run")
+        if self.report_copy and self.report_copy.suffix != ".md":
+            raise FlagError("--report_copy needs the name of a .md file")
         if self.process_id >= self.num_processes:
             raise FlagError("--process_id must be less than --num_processes")
         if self.num_processes > 1 and not self.coordinator:
@@ -106,21 +115,36 @@ def run(words: Sequence[str]) -> Path | None:
     names = (Path(value or "").stem for name, value, _ in arguments if name == "flagfile")
     path = launch.output_dir or run_folder.new_folder(next(names, launch.study))
 
-    def run_sweep(_: object, folder: RunFolder) -> Report:
+    typed = flagfiles.as_typed(
+        [argument for argument in arguments if argument.name not in _PLACES],
+        paths=[name for name in values if values[name].flag_type() == "path"],
+    )
+    command = f"```sh\npython -m experiments.run {printable(typed)}\n```"
+    run_job = functools.partial(_run_job, preface=[(study.__doc__ or "").strip(), command])
+
+    def run_sweep(flags: object, folder: RunFolder) -> Report:
         for name in sweeps.begun_first(list(combinations), folder.sweep):
             logs.info(f"{name}, one of {len(combinations)} runs")
-            _run_job(job_with(combinations[name]), study.run, folder.sweep / name, reuse=True)
+            run_job(job_with(combinations[name]), study.run, folder.sweep / name, reuse=True)
         if not hosts.is_first():
             return Report({})
         runs = [run for name in combinations for run in comparison.load_runs(folder.sweep / name)]
         report = comparison.compare(runs)
+        if list(axes) == ["seed"] and hasattr(study, "over_seeds"):
+            results = [reports.read_results(RunFolder(run.path).results) for run in runs]
+            own = study.over_seeds(flags, results)
+            report = dataclasses.replace(
+                own, results=report.results, figures={**report.figures, **own.figures}
+            )
         return dataclasses.replace(
             report, results={**report.results, "sweep_runs": [*combinations]}
         )
 
     job, work = (dataclasses.replace(first, axes=axes), run_sweep) if axes else (first, study.run)
-    report = _run_job(job, work, path, overwrite=launch.overwrite, resume=launch.resume)
+    report = run_job(job, work, path, overwrite=launch.overwrite, resume=launch.resume)
     if hosts.is_first():
+        if launch.report_copy:
+            reports.copy_without_figures(path / reports.REPORT_FILE, launch.report_copy)
         print(f"\n{report}\n\nWritten to {printable(str(path))}")
     return path
 
@@ -154,6 +178,7 @@ def _run_job(
     work: Callable[[Any, RunFolder], Report],
     path: Path,
     *,
+    preface: Sequence[str],
     overwrite: bool = False,
     resume: bool = False,
     reuse: bool = False,
@@ -172,6 +197,7 @@ def _run_job(
                 report,
                 folder.results,
                 study=job.study,
+                preface=preface,
                 flags=settings.as_texts(flags),
                 seconds=time.perf_counter() - start,
                 jax={"version": jax.__version__, "devices": [d.device_kind for d in jax.devices()]},
@@ -200,6 +226,10 @@ def main(command: Callable[[Sequence[str]], object] = run) -> None:
         sys.stdout.flush()
     except BrokenPipeError:
         process.die_of_closed_pipe()
+    except ModuleNotFoundError as error:
+        if _is_debugging() or str(error.name).partition(".")[0] not in _OF_THE_EXTRA:
+            raise
+        sys.exit('error: this study needs pip install ".[experiments]"')
     except (ValueError, OSError) as error:
         if _is_debugging():
             raise

@@ -1,0 +1,51 @@
+"""A figure over several seeds: its mean and spread, and whether two settings differ or tie."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+LEVEL = 0.05
+EXPLANATION = (
+    "Each figure is the mean over the seeds, with their standard deviation in brackets. A seed "
+    "fixes the split, the draws and the first weights."
+)
+TIES = (
+    f"A difference is a tie unless a paired t-test over the seeds gives p < {LEVEL}. So few seeds "
+    "can miss a small difference."
+)
+_FLIPS = 10_000
+
+
+def percent(rates: Sequence[float], digits: int = 2) -> str:
+    """The mean of rates from 0 to 1, and their standard deviation if there are several."""
+    spread = f" ({100 * np.std(rates, ddof=1):.{digits}f})" if len(rates) > 1 else ""
+    return f"{100 * np.mean(rates):.{digits}f}{spread}"
+
+
+def difference(rates: Sequence[float], reference: Sequence[float]) -> str:
+    """The gain in points over the reference, whose rates are of the same seeds; or a tie."""
+    gains = np.subtract(rates, reference)
+    p = paired_p(gains)
+    return f"{100 * gains.mean():+.2f}, p = {p:.3f}" if p < LEVEL else f"tie, p = {p:.2f}"
+
+
+def paired_p(gains: np.ndarray) -> float:
+    """The two-sided p of a paired t-test. With no variance to test by, only the signs count."""
+    if np.ptp(gains) <= 1e-12:
+        return sign_flip_p(gains)
+    t = gains.mean() / gains.std(ddof=1) * np.sqrt(len(gains))
+    return float(2 * special.stdtr(len(gains) - 1, -abs(t)))
+
+
+def sign_flip_p(gains: np.ndarray) -> float:
+    """The chance of so large a sum if each gain could as well have been a loss."""
+    gains = gains[abs(gains) > 1e-12]
+    observed = abs(gains.sum()) - 1e-12
+    if 2 ** len(gains) <= _FLIPS:
+        signs = np.array(list(itertools.product((-1, 1), repeat=len(gains))))
+        return float(np.mean(abs(signs @ gains) >= observed))
+    random = np.random.default_rng(0)
+    sums = (gains @ random.choice((-1, 1), len(gains)) for _ in range(_FLIPS - 1))
+    return (1 + sum(abs(total) >= observed for total in sums)) / _FLIPS
