@@ -12,8 +12,12 @@ from scipy import ndimage
 from skimage import data
 
 import halftone_jax as hj
+from halftone_jax.cli import findings
 from halftone_jax.cli.main import main
+from halftone_jax.data.random_screens import laid
+from halftone_jax.forensics.identify import identifier
 from halftone_jax.forensics.identify.grid import find_grid
+from halftone_jax.forensics.identify.verdicts import identify_dots
 from halftone_jax.methods.catalog import PROGRAM_SCREENS
 
 PHOTO = data.camera()[::2, ::2].copy()
@@ -100,7 +104,9 @@ def test_pillows_own_dither():
 def test_netpbms_dithers(option, name, tmp_path):
     Image.fromarray(OTHER).save(tmp_path / "in.pgm")
     output = subprocess.check_output(["pgmtopbm", "-randomseed=1", option, tmp_path / "in.pgm"])
-    assert hj.identify(np.asarray(Image.open(io.BytesIO(output)))).method == name
+    answer = hj.identify(np.asarray(Image.open(io.BytesIO(output))))
+    assert (answer.method, answer.may_be_linear) == (name, True)
+    assert not hj.identify(dots("floyd_steinberg")).may_be_linear
 
 
 @pytest.mark.parametrize(
@@ -114,6 +120,48 @@ def test_netpbms_dithers(option, name, tmp_path):
 def test_a_method_outside_the_catalog_is_unknown_with_its_family(spec):
     answer = hj.identify(dots(spec))
     assert (answer.verdict, answer.method, answer.family) == ("unknown", None, spec.family)
+
+
+@pytest.mark.parametrize("name", ["bayer_8", "bayer_16", "clustered_8", "spiral_5"])
+def test_a_screen_is_named_on_a_ramp(name):
+    ramp = np.tile(np.linspace(0, 1, 700) ** 2.2, (70, 1))
+    answer = identify_dots(dots(name, ramp))
+    assert answer.method == name
+    assert ((ramp > laid(answer.thresholds, ramp.shape)) == (dots(name, ramp) > 0)).mean() > 0.995
+
+
+@pytest.mark.parametrize("name", ["bayer_8", "bayer_16"])
+def test_the_two_large_bayer_screens_are_told_apart_at_any_phase(name):
+    halftone = dots(name)
+    for turns, (top, left) in enumerate(np.random.default_rng(0).integers(16, size=(4, 2))):
+        assert hj.identify(np.rot90(halftone[top:, left:], turns)).method == name
+
+
+def test_a_large_tile_of_noise_is_a_screen_and_fresh_noise_is_not():
+    noise = np.random.default_rng(0).random(PHOTO.shape)
+    assert identify_dots(noise < PHOTO / 255).method == "random"
+    for side in 40, 128:
+        answer = identify_dots(laid(noise[:side, :side], PHOTO.shape) < PHOTO / 255)
+        assert (answer.verdict, answer.family) == ("unknown", "ordered")
+
+
+def test_a_coin_flip_keeps_its_family_and_lists_its_candidates(monkeypatch):
+    model = identifier.shipped()
+    scores = np.log([{"jarvis": 55, "stucki": 44}.get(name, 0.01) for name in model.classes])
+    monkeypatch.setattr(type(model), "logits", lambda *_: np.tile(scores, (8, 1)))
+    answer = identify_dots(dots("jarvis"))
+    assert (answer.verdict, answer.method, answer.family) == ("unknown", None, "error_diffusion")
+    assert answer.confidence > 0.99
+    assert findings.details(answer) == ["several methods fit", "jarvis 55.3%, stucki 44.2%"]
+
+
+@pytest.mark.skipif(not shutil.which("convert"), reason="needs ImageMagick")
+def test_imagemagicks_own_orientation_is_no_edit(tmp_path, capsys):
+    Image.fromarray(OTHER).save(tmp_path / "in.pgm")
+    subprocess.check_call(["convert", "in.pgm", "-ordered-dither", "o8x8", "out.png"], cwd=tmp_path)
+    assert main(["identify", str(tmp_path / "out.png")]) == 0
+    assert "ImageMagick lays the screen that way" in capsys.readouterr().out
+    assert hj.identify(dots("bayer_8")).program is None
 
 
 def test_what_is_no_halftone():
@@ -173,7 +221,7 @@ def test_the_command_reads_folders_pages_and_colour(tmp_path, capsys):
         ("e.jpg", 1, None),
     ]
     keys = "file page image verdict method family confidence alternatives orientation scale"
-    keys += " medium screens reason regions"
+    keys += " medium screens reason program regions"
     assert list(rows[0]) == keys.split() and rows[-1]["verdict"] == "not_halftone"
     assert "d.png" in errors and len(errors.splitlines()) == 1
 

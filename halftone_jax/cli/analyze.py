@@ -28,6 +28,7 @@ from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.recipe.kernels import KernelEstimate
 from halftone_jax.forensics.recipe.screens import ScreenEstimate
 from halftone_jax.images import ImageError, Page, Source
+from halftone_jax.methods.catalog import KERNELS, METHODS
 from halftone_jax.methods.diffusion.tap_grid import ORIGIN
 
 FLAGS = flags.FlagValues()
@@ -146,7 +147,7 @@ def _summary(analysis: Analysis) -> list[str]:
     if analysis.screen:
         lines.append(_screen_line(analysis.screen))
     if analysis.kernel:
-        lines += _kernel_lines(analysis.kernel)
+        lines += _kernel_lines(analysis.kernel, answer.method)
     return lines
 
 
@@ -157,9 +158,11 @@ def _verdict(answer: Identification) -> str:
         answer.method,
         answer.family and f"family {answer.family}",
     ]
-    parts += [answer.medium, answer.orientation]
+    parts += [answer.medium, answer.orientation, findings.habit(answer)]
     parts += [f"enlarged {answer.scale:.3g}x" if (answer.scale or 1) > 1 else None]
     parts += [f"confidence {answer.confidence:.1%}" if answer.confidence else None]
+    rivals = answer.alternatives if answer.reason and answer.family else ()
+    parts += [f"{method} {share:.0%}" for method, share in rivals if share >= 0.01]
     return ", ".join(filter(None, parts))
 
 
@@ -169,11 +172,14 @@ def _screen_line(screen: ScreenEstimate) -> str:
     return line.format(*screen.period, *screen.phase) + rows
 
 
-def _kernel_lines(kernel: KernelEstimate) -> list[str]:
-    name, departures = kernel.departures()
+def _kernel_lines(kernel: KernelEstimate, method: str | None) -> list[str]:
     scan = "serpentine" if kernel.serpentine else "raster"
+    line = f"kernel: {scan}, {kernel.orientation}; the weights add up to {kernel.weights.sum():.2f}"
+    if method in METHODS and method not in KERNELS:
+        return [line, f"{method} has no fixed kernel, so these weights are a rough mean"]
+    name, departures = kernel.departures()
     return [
-        f"kernel: {scan}, {kernel.orientation}; the weights add up to {kernel.weights.sum():.2f}",
+        line,
         f"the nearest named kernel is {name}" + (", but" if departures else ", and it fits"),
         *(
             f"  the weight {down} down, {abs(ahead)} {'behind' if ahead < 0 else 'ahead'} is "

@@ -7,7 +7,7 @@ _LEAST_SHOWN = 0.0005  # Less would print as 0.0%.
 
 
 def details(answer: Identification) -> list[str]:
-    """Any reason for being undecided, the likeliest methods, the medium and the screens."""
+    """Any reason for giving no name, the likeliest methods, the medium and the screens."""
     named = [Candidate(answer.method, answer.confidence)] if answer.method else []
     others = [other for other in answer.alternatives if other.confidence >= _LEAST_SHOWN]
     methods = ", ".join(
@@ -15,7 +15,12 @@ def details(answer: Identification) -> list[str]:
     )
     screens = "" if answer.method else ", ".join(map(describe_screen, answer.screens))
     medium = answer.medium if answer.medium != "digital" else None
-    return [part for part in (answer.reason, methods, medium, screens) if part]
+    return [part for part in (answer.reason, methods, medium, screens, habit(answer)) if part]
+
+
+def habit(answer: Identification) -> str | None:
+    """Says when an orientation is a program's own, and no edit."""
+    return answer.program and f"{answer.program} lays the screen that way"
 
 
 def describe_screen(screen: PrintScreen) -> str:

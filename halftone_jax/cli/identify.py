@@ -1,8 +1,8 @@
 """Usage: halftone-jax identify PATH... [FLAGS]
 
 Finds the halftones on each page of each file, and of every file under each folder, and names the
-method of each. The verdict is known, unknown (a print, or another method), not_halftone or
-undecided. A box is left, top, right and bottom, in pixels.
+method of each. The verdict is known, unknown (a print, another method, or several that fit),
+not_halftone or undecided. A box is left, top, right and bottom, in pixels.
 
 Examples:
   halftone-jax identify scan.tif

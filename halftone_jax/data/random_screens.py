@@ -5,12 +5,12 @@ import numpy as np
 from scipy import ndimage
 
 from halftone_jax.data import random_methods
+from halftone_jax.features.long_range_order import LONGEST_PERIOD
 from halftone_jax.features.orientations import ORIENTATIONS, orient
 from halftone_jax.methods import screen_design
 
 Random = np.random.Generator
 Shape = tuple[int, ...]
-LONGEST_PERIOD = 128
 _SPOTS = 7
 _INTERLEAVED = 52.9829189, 0.06711056, 0.00583715  # Jimenez, 2014.
 _PLASTIC_NUMBER = 1.324717957244746  # Of Roberts's R2 sequence, 2018.

@@ -12,7 +12,7 @@ SIDE = 64
 BLOCK = 8
 """A page narrower than `SIDE` gets narrower tiles, in whole blocks of this side."""
 MOST_TILES = 32
-_MOST_CANDIDATES = 1024
+_MOST_CANDIDATES = 400
 
 
 class Tiles(NamedTuple):

@@ -13,10 +13,9 @@ from experiments.reports import Report, Table
 from experiments.runner import logs
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
-from experiments.studies.forensics import other_programs, trials
-from experiments.studies.forensics.held_out import held_out_cases
-from experiments.studies.forensics.trials import Case, Outcome
-from halftone_jax.data import augmentation
+from experiments.studies.forensics import held_out, other_programs, trials
+from experiments.studies.forensics.trials import Case, Claim, Outcome
+from halftone_jax.data import augmentation, varied_methods
 from halftone_jax.forensics.identify import identifier
 
 TRIALS = {
@@ -30,7 +29,29 @@ TRIALS = {
     "non_halftones": "non-halftones called not_halftone",
     "strangers": "other methods not called known",
     "resampled": "the 24 classes, resampled or rescanned, given no wrong name",
+    "varied": "methods as programs vary them, given the right family",
+    "hard_tones": "the 24 classes on very dark photos and ramps, given the right family",
+    "held_out": "three kinds kept out of training and development, given the right family",
 }
+_BY_KIND = "varied", "hard_tones", "held_out"
+_CONFIDENCES = 0, 0.6, 0.75, 0.9, 0.99, 1
+_NOTES = [
+    "Rates are means over methods, with 95% intervals by photo. Where a name is expected, any "
+    "other verdict is a miss. A variant may get the name of the method that it varies.",
+    "The other programs are Pillow, ImageMagick, netpbm, tiffdither, ffmpeg and the package "
+    "dithering, as far as they are installed. The other methods are Guo and Liu's 16x16 and "
+    "Lippens and Philips's dot diffusions, pamditherbw -hilbert, newly drawn screens, and kernels "
+    "with a weight 0.1 or more from every known kernel's. The first three were never trained on, "
+    "but were run during development. Varied methods, text and graphics come from the generators "
+    "that training uses, with other seeds. The held-out kinds are Levien's output feedback, "
+    "Ulichney's perturbed weights and Ostromoukhov's rotated Bayer dither.",
+    "The shipped model is that of experiments/configs/identifier.cfg. A fifth of its pictures are "
+    "drawn, and the rest come from the 975 photos of the NIPS 2017 adversarial competition's "
+    "development set, by Flickr photographers under CC BY 2.0, split 16:3:1 by photo. Its "
+    "temperature, priors and thresholds were fitted on those photos. The rules that choose regions "
+    "were tuned on ImageNet photos. Labels of files found in the wild are their upstream names, "
+    "with model-labelled corrections.",
+]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,33 +77,31 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         cases = (case._replace(scene=photos.scenes[case.scene]) for case in cases_of[trial]())
         outcomes[trial] = trials.judge(cases, models)
 
-    confident = [
-        [right for outcome in column for right in outcome.confident_names()]
+    claims = [
+        [claim for outcome in column for claim in outcome.claims()]
         for column in zip(*outcomes.values(), strict=True)
     ]
     rows: list[list[object]] = [
         [TRIALS[trial], len(row[0].cases), *(outcome.accuracy() for outcome in row)]
         for trial, row in outcomes.items()
     ]
-    shares = (
-        f"{100 * np.mean(names):.2f} of {len(names)}" if names else "-" for names in confident
-    )
-    rows.append(["known answers over 0.9 that are right", "", *shares])
+    rows.append(["known answers that are right", "", *(_share_right(c, "known") for c in claims)])
     names = [Path(name).name for name in settings.models]
     tables = [Table("Right answers, % (95% interval)", ["Trial", "Pages", *names], rows)]
+    if kinds := [row for trial, row in outcomes.items() if trial in _BY_KIND]:
+        tables.append(_by_group("The right family, by kind", "Kind", kinds, names))
+    tables.append(_calibration(claims, names))
     for kind, in_catalog in (("in", True), ("outside", False)):
         if chosen := [c for c in labelled if (c.expected != trials.NOT_KNOWN) == in_catalog]:
             outcomes[f"labelled_{kind}"] = row = trials.judge(chosen, models)
-            counts = [outcome.by_group() for outcome in row]
-            lines = [[g, *("{} of {}".format(*count[g]) for count in counts)] for g in counts[0]]
-            tables.append(Table(f"Labelled files {kind} the catalog", ["Folder", *names], lines))
+            tables.append(_by_group(f"Labelled files {kind} the catalog", "Folder", [row], names))
     details = {
         trial: [
             {
                 "accuracy": o.accuracy(),
                 "by_group": o.by_group(),
                 "mistakes": o.mistakes(),
-                "confident_mistakes": o.confident_names().count(False),
+                "wrong_names": sum(not c.is_right for c in o.claims() if c.verdict == "known"),
             }
             for o in row
         ]
@@ -90,7 +109,35 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     }
     first = outcomes[settings.trials[0]][0].accuracy().value
     notes = other_programs.unknown_labels(settings.labels) if settings.labels else []
-    return Report({"accuracy": first, "trials": details}, tables, [*reader.notes(), *notes])
+    return Report(
+        {"accuracy": first, "trials": details}, tables, [*reader.notes(), *_NOTES, *notes]
+    )
+
+
+def _calibration(claims: list[list[Claim]], names: list[str]) -> Table:
+    rows = []
+    for verdict, low, high in (
+        (v, *ends) for v in ("known", "unknown") for ends in itertools.pairwise(_CONFIDENCES)
+    ):
+        chosen = [[c for c in own if low < min(c.confidence, 1) <= high] for own in claims]
+        cells = [_share_right(own, verdict) for own in chosen]
+        rows += [[verdict, f"{low} to {high}", *cells]] * (set(cells) != {"-"})
+    title = "By confidence: known with the right name, and unknown with the right family, %"
+    return Table(title, ["Verdict", "Confidence", *names], rows)
+
+
+def _share_right(claims: list[Claim], verdict: str) -> str:
+    right = [claim.is_right for claim in claims if claim.verdict == verdict]
+    return f"{100 * np.mean(right):.2f} of {len(right)}" if right else "-"
+
+
+def _by_group(title: str, column: str, rows: Iterable[list[Outcome]], names: list[str]) -> Table:
+    lines = [
+        [group, *("{} of {}".format(*outcome.by_group()[group]) for outcome in row)]
+        for row in rows
+        for group in row[0].by_group()
+    ]
+    return Table(title, [column, *names], lines)
 
 
 def _trials(photos: np.ndarray, settings: Settings) -> dict[str, Callable[[], Iterable[Case]]]:
@@ -112,9 +159,14 @@ def _trials(photos: np.ndarray, settings: Settings) -> dict[str, Callable[[], It
         "programs": lambda: other_programs.program_cases(few),
         "non_halftones": lambda: trials.non_halftone_cases(random, photos),
         "strangers": lambda: itertools.chain(
-            held_out_cases(photos),
+            held_out.held_out_cases(photos),
             other_programs.command_cases(photos, other_programs.HILBERT),
             trials.other_method_cases(random, photos),
         ),
         "resampled": lambda: trials.resampled_cases(random, classes),
+        "varied": lambda: trials.varied_cases(
+            random, photos, varied_methods.KINDS, varied_methods.draw
+        ),
+        "hard_tones": lambda: trials.hard_tone_cases(random, photos),
+        "held_out": lambda: trials.varied_cases(random, photos, held_out.KINDS, held_out.draw),
     }

@@ -15,7 +15,8 @@ from halftone_jax.core import storage
 from halftone_jax.data import diffusions, random_methods
 from halftone_jax.features.orientations import ORIENTATIONS, orient
 from halftone_jax.forensics.recipe.kernels import estimate_kernel
-from halftone_jax.methods.diffusion.tap_grid import TAPS, as_grid
+from halftone_jax.methods.catalog import KERNELS
+from halftone_jax.methods.diffusion.tap_grid import TAPS, as_grid, weights_of
 from halftone_jax.models import kernel_network
 from halftone_jax.models.frozen import Frozen
 
@@ -47,6 +48,7 @@ _TRIALS = {
     "12 taps, any orientation": _Trial(_any_twelve, turned=True),
     "24 taps": _Trial(lambda random: random.exponential(size=TAPS)),
 }
+_MISTAKES = {"exact": 0.0, "with 1/8 moved from the largest weight to another": 1 / 8}
 
 
 def run(settings: Settings, folder: RunFolder) -> Report:
@@ -63,14 +65,39 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         for median, ninetieth, covered, scan in [figures.values()]
     ]
     header = ["Kernels", "Worst weight: median", "90th percentile", "Bars cover (%)", "Scan (%)"]
+    departures = {
+        name: _departures(photos, network, random, mistake) for name, mistake in _MISTAKES.items()
+    }
+    shares = [(name, len(photos), f"{100 * share:.1f}") for name, share in departures.items()]
     return Report(
-        results={"trials": results, "photos": reader.summary()},
-        tables=[Table("A new random kernel for each photo", header, rows)],
+        results={"trials": results, "departures": departures, "photos": reader.summary()},
+        tables=[
+            Table("A new random kernel for each photo", header, rows),
+            Table("The catalog's kernels", ["Kernels", "Photos", "With a departure (%)"], shares),
+        ],
         notes=[
             *reader.notes(),
             "Coverage counts the taps in use. Scan: both the scan and the orientation are right.",
+            "Any split draws the twelve weights of Jarvis's shape evenly from all that sum to 1.",
         ],
     )
+
+
+def _departures(
+    photos: np.ndarray, network: Frozen | None, random: np.random.Generator, mistake: float
+) -> float:
+    """The share of photos in which a departure is found, with each kernel in turn."""
+    found = []
+    for serpentine in False, True:
+        gray = photos[int(serpentine) :: 2]
+        books = [weights_of(spec) for spec in KERNELS.values() if spec.serpentine == serpentine]
+        grids = np.resize(books, (len(gray), *books[0].shape))
+        for grid in grids:
+            largest, *others = np.argsort(-grid, None)[: np.count_nonzero(grid)]
+            grid.flat[[largest, random.choice(others)]] += -mistake, mistake
+        for dots in diffusions.exact(gray, grids, serpentine) if len(gray) else ():
+            found.append(bool(estimate_kernel(dots, network=network).departures()[1]))
+    return float(np.mean(found))
 
 
 def _run_trial(

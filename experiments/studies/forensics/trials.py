@@ -13,9 +13,10 @@ import halftone_jax as hj
 from experiments import metrics
 from experiments.studies.forensics import screen_names
 from halftone_jax.data import augmentation, diffusions, drawings, random_methods, sources
+from halftone_jax.data.varied_methods import Draw
 from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.identify.pages import Model, identify_page
-from halftone_jax.methods.catalog import KERNELS
+from halftone_jax.methods.catalog import KERNELS, lookup
 from halftone_jax.methods.diffusion.tap_grid import weights_of
 
 Random = np.random.Generator
@@ -29,6 +30,7 @@ class Case(NamedTuple):
         group: Rates are taken by group, and then averaged.
         scene: The photo that it shows.
         name_is_right: A name that is not wrong, although it is not asked for.
+        family: If given, it alone is asked for.
     """
 
     pixels: np.ndarray
@@ -36,6 +38,15 @@ class Case(NamedTuple):
     group: str
     scene: int
     name_is_right: str | None = None
+    family: str | None = None
+
+
+class Claim(NamedTuple):
+    """A verdict, its confidence, and whether its name or else its family was right."""
+
+    verdict: str
+    confidence: float
+    is_right: bool
 
 
 @dataclasses.dataclass
@@ -64,19 +75,24 @@ class Outcome:
 
     def mistakes(self) -> dict[str, int]:
         counts = collections.Counter(
-            f"{case.group} -> {answer.method or answer.verdict}"
+            f"{case.group} -> {answer.method or answer.family or answer.verdict}"
             for case, answer in zip(self.cases, self.answers, strict=True)
             if not _is_right(case, answer)
         )
         return dict(counts.most_common())
 
-    def confident_names(self) -> list[bool]:
-        """For each `known` with a confidence over 0.9, whether the name was right."""
-        return [
-            answer.method in (case.expected, case.name_is_right)
-            for case, answer in zip(self.cases, self.answers, strict=True)
-            if answer.verdict == "known" and answer.confidence > 0.9
-        ]
+    def claims(self) -> Iterator[Claim]:
+        """Each name, and each family without one that can be checked."""
+        for case, answer in zip(self.cases, self.answers, strict=True):
+            names = case.expected, case.name_is_right
+            if answer.verdict == "known":
+                yield Claim("known", answer.confidence, answer.method in names)
+            elif answer.verdict == "unknown" and (case.family or case.expected != NOT_KNOWN):
+                yield Claim("unknown", answer.confidence, answer.family == _family(case))
+
+
+def _family(case: Case) -> str | None:
+    return case.family or (None if case.expected == NOT_HALFTONE else lookup(case.expected).family)
 
 
 def judge(cases: Iterable[Case], models: Sequence[Model]) -> list[Outcome]:
@@ -90,6 +106,8 @@ def judge(cases: Iterable[Case], models: Sequence[Model]) -> list[Outcome]:
 
 
 def _is_right(case: Case, answer: Identification) -> bool:
+    if case.family:
+        return answer.family == case.family
     if case.expected == NOT_KNOWN:
         return answer.verdict != "known" or answer.method == case.name_is_right
     return case.expected == (answer.method or answer.verdict)
@@ -102,6 +120,31 @@ def catalog_cases(random: Random, photos: np.ndarray, names: Iterable[str]) -> I
         expected = screen_names.answer_for(name) or NOT_HALFTONE
         for scene, dots in enumerate(np.asarray(hj.halftone(photos, name, key=keys))):
             yield Case(dots, expected, name, scene)
+
+
+def varied_cases(
+    random: Random, photos: np.ndarray, kinds: Iterable[str], draw: Callable[..., list[Draw]]
+) -> Iterator[Case]:
+    """Every photo by a new method of each kind, in any orientation. The family is asked for."""
+    for kind in kinds:
+        # Some kinds draw one method for each call.
+        step = 4 if kind in ("dbs", "class_matrix", "random_screen") else len(photos)
+        parts = (photos[start : start + step] for start in range(0, len(photos), step))
+        for scene, made in enumerate(one for part in parts for one in draw(random, kind, part)):
+            pixels = augmentation.turned(random, made.dots * np.uint8(255))
+            yield Case(pixels, NOT_KNOWN, kind, scene, made.method, made.family)
+
+
+def hard_tone_cases(random: Random, photos: np.ndarray) -> Iterator[Case]:
+    """Very dark photos, and ramps, by the 24 classes in turn. The family is asked for."""
+    pictures = {
+        "very dark photos": np.rint((photos / 255) ** 1.5 * 64).astype(np.uint8),
+        "ramps": np.stack([drawings.ramp(random, photos.shape[-1]) for _ in photos]),
+    }
+    for group, gray in pictures.items():
+        for case in catalog_cases(random, gray, hj.GUO_CLASSES):
+            if (case.scene + hj.GUO_CLASSES.index(case.group)) % 6 == 0:
+                yield case._replace(group=group, family=lookup(case.expected).family)
 
 
 def changed(

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from halftone_jax.forensics.identify import programs
 from halftone_jax.forensics.identify.grid import Grid
 from halftone_jax.forensics.identify.prints import PrintScreen
 from halftone_jax.forensics.regions import Area
@@ -24,20 +25,20 @@ class Identification:
     """What made a halftone. The answer for a page is that of its largest region.
 
     Attributes:
-        verdict: `known`; `unknown`, a halftone by a method outside the catalog; `not_halftone`;
+        verdict: `known`; `unknown`, a halftone without a sure name in the catalog; `not_halftone`;
             or `undecided`, when the dots do not show which.
-        confidence: The probability that the verdict, and with it the method, is right. 0 if
-            `undecided`.
+        confidence: The probability that the method is right if `known`, that the family is if
+            `unknown`, and that there is no halftone if `not_halftone`. 0 if `undecided`.
         method: Its name, if `known`.
         family: If `known` or `unknown`.
         alternatives: The three likeliest other methods.
         medium: `digital`, `resampled` or `print`. None if there is no halftone.
         screens: Of a periodic screen, one for each ink, strongest first.
-        reason: Why it is `undecided`.
+        reason: Why it is `undecided`, or `unknown` although its `alternatives` are likely.
         regions: The halftoned areas of a page, largest first.
         orientations: Those that explain the file about equally well, likeliest first.
         grid: The halftone's grays and enlargement. None if the picture has continuous tone.
-        thresholds: For a known screen, its tile as it lies in `grid.dots` of the region's box.
+        thresholds: For a screen that fits, its tile as it lies in `grid.dots` of the region's box.
     """
 
     verdict: Verdict
@@ -57,6 +58,16 @@ class Identification:
     def orientation(self) -> str | None:
         """What was done to the upright halftone. None where symmetry hides it."""
         return self.orientations[0] if len(self.orientations) == 1 else None
+
+    @property
+    def program(self) -> str | None:
+        """A program that lays the screen in this orientation, which is then no sign of an edit."""
+        return programs.program_that_lays(self.method, self.orientations)
+
+    @property
+    def may_be_linear(self) -> bool:
+        """Whether the dots fit netpbm, which mixes them in linear light."""
+        return self.method in programs.IN_LINEAR_LIGHT and "upright" in self.orientations
 
     @property
     def scale(self) -> float | None:
@@ -84,6 +95,7 @@ class Identification:
             "medium": self.medium,
             "screens": [screen.to_json() for screen in self.screens],
             "reason": self.reason,
+            "program": self.program,
         }
 
 

@@ -7,6 +7,7 @@ The misfit of a screen is how far the fold is from being in that order.
 
 import dataclasses
 import functools
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ import numpy as np
 from halftone_jax.features.busy_tiles import Tiles
 from halftone_jax.features.folds import Fold, fold_tiles, off_line_power
 from halftone_jax.features.orientations import ORIENTATIONS, orient
+from halftone_jax.forensics.identify import bayer_sizes
 
 # Screens are compared on the shortest of these that they divide, or else on their own period.
 _SHARED_PERIODS = (6, 14, 15, 16)
@@ -24,7 +26,12 @@ _LEAST_PEAK = 1.8  # Over the best of the other orientations.
 # A misfit may be this many times the noise, plus this share of the fold's variance; but never
 # more than the last share of it.
 _NOISE_ALLOWANCE, _SHAPE_ALLOWANCE, _MOST_MISFIT = 3.0, 0.002, 0.2
+# A logistic fit, on training photos, to the logs of the misfit's and the noise's share of it.
+_CERTAINTY_WEIGHTS, _LEAST_MISFIT = np.array([-3.0, 1.45, -1.2]), 3e-4
 _LEAST_SHARE = 0.03  # Of the dots' variance, that a fold must hold.
+_MOST_TRACE = 0.25  # Of the same, that a large screen leaves in a short fold.
+_LONG_TILES = 16
+_BAYERS = "bayer_8", "bayer_16"
 _INVERTED_ODDS = 0.05
 _TEMPERATURE = 1.5  # Neighbouring cells' noise is not independent.
 
@@ -37,12 +44,16 @@ class Match(NamedTuple):
         probability: Among the screens that fit.
         orientations: Those that fit equally well, likeliest first.
         thresholds: Its tile as it lies in the file, from the top left pixel.
+        corner: The row and column at which that tile, as it was turned, starts.
+        certainty: The probability that one of the screens that fit was used, and not a lookalike.
     """
 
     name: str
     probability: float
     orientations: tuple[str, ...]
     thresholds: np.ndarray
+    corner: tuple[int, int]
+    certainty: float = 1.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -55,17 +66,49 @@ class ScreenSet:
     def match(self, dots: Tiles) -> list[Match]:
         """The screens that explain tiles of gray indices, likeliest first; none if none does."""
         detail = dots.pixels - dots.pixels.mean((1, 2), np.float32, keepdims=True)
+        power = np.vdot(detail, detail) / detail.size
+        fold = functools.cache(functools.partial(fold_tiles, detail, dots.corners))
+        periods = sorted(p for p in self._periods if p <= _LONGEST_ORDERED)
         # The long periods come first, because a large screen leaves traces in short folds too.
-        long = (fold_tiles(detail, dots.corners, p) for p in self._periods if p > _LONGEST_ORDERED)
-        if matches := next(filter(None, map(self._correlate, long)), None):
-            return matches
-        short = [
-            fold_tiles(detail, dots.corners, p) for p in self._periods if p <= _LONGEST_ORDERED
-        ]
+        if not periods or fold(periods[-1]).strength() < _MOST_TRACE * power:
+            step = -(-len(detail) // _LONG_TILES)
+            few = detail[::step], dots.corners[::step]
+            long = (fold_tiles(*few, p) for p in self._periods if p > _LONGEST_ORDERED)
+            if matches := next(filter(None, map(self._correlate, long)), None):
+                return matches
+        short = [*map(fold, periods)]
         best = max(short, key=Fold.strength, default=None)
         # A screen of another period leaves a faint trace, which may be in a small one's order.
-        is_clear = best and best.strength() > _LEAST_SHARE * np.vdot(detail, detail) / detail.size
-        return self._compare_order(best) if best and is_clear else []
+        if not best or best.strength() <= _LEAST_SHARE * power:
+            return []
+        # A ramp across the page is the same in every period down it, and yet disturbs the fold.
+        across = fold_tiles(detail.swapaxes(1, 2), dots.corners[:, ::-1], len(best.mean))
+        return self._with_bayer_size(self._compare_order(best, max(best.noise, across.noise)), dots)
+
+    def _with_bayer_size(self, matches: list[Match], dots: Tiles) -> list[Match]:
+        """Shares out anew what `bayer_8` and `bayer_16` have together, by a finer test."""
+        if not matches or matches[0].name not in _BAYERS or not self.tiles.keys() >= {*_BAYERS}:
+            return matches
+        first = matches[0]
+        total = sum(match.probability for match in matches if match.name in _BAYERS)
+        odds, is_lighter = bayer_sizes.odds_of_16(dots, first.corner)
+        coarse = (np.floor(np.roll(first.thresholds, np.negative(first.corner), (0, 1)) * 64))[
+            :8, :8
+        ]
+        raised = np.array([[0.5, 2.5], [3.5, 1.5]] if is_lighter else [[2.5, 0.5], [1.5, 3.5]])
+        small, large = (
+            np.roll(tile, first.corner, (0, 1)).astype(np.float32)
+            for tile in (
+                (coarse + 0.5) / 64,
+                np.block([[4 * coarse + r for r in row] for row in raised]) / 256,
+            )
+        )
+        sized = [
+            first._replace(name="bayer_8", probability=total / (1 + odds), thresholds=small),
+            first._replace(name="bayer_16", probability=total / (1 + 1 / odds), thresholds=large),
+        ]
+        others = [match for match in matches if match.name not in _BAYERS]
+        return sorted([*sized, *others], key=lambda match: -match.probability)
 
     @functools.cached_property
     def _periods(self) -> dict[int, "_Group"]:
@@ -93,19 +136,22 @@ class ScreenSet:
         if abs(best) <= _LEAST_PEAK * others:
             return []
         thresholds = group.placed(int(screen), int(view), shift, inverted=best < 0)
-        return [Match(group.names[screen], 1.0, (ORIENTATIONS[view],), thresholds)]
+        corner = int(shift[0]), int(shift[1])
+        return [Match(group.names[screen], 1.0, (ORIENTATIONS[view],), thresholds, corner)]
 
-    def _compare_order(self, fold: Fold) -> list[Match]:
+    def _compare_order(self, fold: Fold, noise: float) -> list[Match]:
         group, cells = self._periods[len(fold.mean)], fold.mean.size
         spread = float(fold.mean.var())
         if fold.noise > spread / 2:
             return []
         shifts, misfits = group.misfits(fold.mean)
         floor = 1e-5 * spread + 1e-12
-        if misfits.min() > _NOISE_ALLOWANCE * fold.noise + _SHAPE_ALLOWANCE * spread:
+        if misfits.min() > _NOISE_ALLOWANCE * noise + _SHAPE_ALLOWANCE * spread:
             return []
         if misfits.min() > _MOST_MISFIT * spread:
             return []
+        logs = np.log(np.array([misfits.min(), noise]) / spread + _LEAST_MISFIT)
+        certainty = 1 / (1 + math.exp(-(_CERTAINTY_WEIGHTS @ [*logs, 1])))
         # Gaussian noise, whose variance the best fit shows.
         scores = -cells / 2 * np.log(misfits.astype(float) + floor) / _TEMPERATURE
         scores[:, 1] += np.log(_INVERTED_ODDS)
@@ -125,6 +171,8 @@ class ScreenSet:
                     float(weights[screen] / weights.sum()),
                     tuple(ORIENTATIONS[view] for view in views),
                     group.placed(screen, int(by_view.argmax()), shift, inverted=bool(inverted)),
+                    (int(shift[0]), int(shift[1])),
+                    certainty,
                 )
             )
         return matches

@@ -1,11 +1,14 @@
 """From the digital dots of one region to a verdict."""
 
+import collections
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 
 from halftone_jax.features.busy_tiles import Tiles, busy_tiles
 from halftone_jax.features.local_patterns import features_by_tile
+from halftone_jax.features.long_range_order import LONGEST_PERIOD, long_range_order, window_around
 from halftone_jax.features.orientations import ORIENTATIONS
 from halftone_jax.forensics.identify import class_signatures, identifier
 from halftone_jax.forensics.identify.answers import Candidate, Identification
@@ -13,21 +16,29 @@ from halftone_jax.forensics.identify.grid import MIN_SIDE, Grid, find_grid, ligh
 from halftone_jax.forensics.identify.identifier import UNKNOWN_FAMILIES, Identifier
 from halftone_jax.models import pattern_network
 
-_LEAST_CONFIDENCE = 0.4
+_SURE_NAME, _LEAST_CONFIDENCE = 0.7, 0.4
 _UPRIGHT_ODDS = 5.0  # Over each other orientation.
 # What finding a large known screen, or finding none, does to the odds that a screen was used.
-_MATCH_ODDS, _NO_MATCH_ODDS = 1e3, 0.3
+_MATCH_ODDS, _NO_MATCH_ODDS = 1e3, 0.6
 _NO_HALFTONE_ODDS = 8.0  # People's files are far less often halftones than the training pages.
 _MISFIT_SHARE = 0.05  # What a class matrix keeps of its odds when its signature does not fit.
 _LARGE_SCREEN = 1000
+_WITHOUT_ORDER = "iterative", "random"
+_LEAST_PERIOD, _LEAST_ORDER = 0.12, 0.08  # See `long_range_order`.
+_NO_ORDER_ODDS = 0.03  # A screen may be larger than any that is looked for.
 
 
-def identify_dots(page: np.ndarray, model: Identifier | None = None) -> Identification:
-    """One answer for [height, width], taken as a single digital halftone among any margins."""
+def identify_dots(
+    page: np.ndarray, model: Identifier | None = None, tiles: Tiles | None = None
+) -> Identification:
+    """One answer for [height, width], taken as a single digital halftone among any margins.
+
+    Pass the page's `busy_tiles` if they are at hand.
+    """
     model = model or identifier.shipped()
     if min(page.shape) < MIN_SIDE:
         return Identification("undecided")
-    tiles = busy_tiles(page)
+    tiles = tiles or busy_tiles(page)
     if tiles.pixels.min() == tiles.pixels.max():
         return Identification("not_halftone", 1.0)
     grid = find_grid(page, tiles)
@@ -37,8 +48,8 @@ def identify_dots(page: np.ndarray, model: Identifier | None = None) -> Identifi
         if min((own := grid.sample(page)).shape) < MIN_SIDE:  # A few large blocks.
             grid = Grid(grid.grays)
         else:
-            tiles = busy_tiles(own)
-    return _weigh(Tiles(grid.indices(tiles.pixels), tiles.corners), grid, model)
+            page, tiles = own, busy_tiles(own)
+    return _weigh(page, Tiles(grid.indices(tiles.pixels), tiles.corners), grid, model)
 
 
 def odds_by_tile(tiles: np.ndarray, model: Identifier) -> np.ndarray:
@@ -80,8 +91,8 @@ def _probabilities(dots: Tiles, model: Identifier) -> np.ndarray:
     return odds / odds.sum()
 
 
-def _weigh(dots: Tiles, grid: Grid, model: Identifier) -> Identification:
-    """Joins the network's opinion with the check of the known screens."""
+def _weigh(page: np.ndarray, dots: Tiles, grid: Grid, model: Identifier) -> Identification:
+    """Joins the network's opinion of the tiles with the checks that look further."""
     joint = _probabilities(dots, model)
     odds = dict(zip(model.classes, joint.sum(0).tolist(), strict=True))
     likeliest = max(odds, key=odds.__getitem__)
@@ -95,37 +106,67 @@ def _weigh(dots: Tiles, grid: Grid, model: Identifier) -> Identification:
     matches = {_screen_name(match.name, dots, grid): match for match in found}
     # The network can mistake a large screen for DBS, but nothing fits one by chance.
     boost = _MATCH_ODDS if found and found[0].thresholds.size > _LARGE_SCREEN else 1
-    odds |= {name: screen * boost * match.probability for name, match in matches.items()}
-    odds[identifier.SCREEN] = 0 if found else screen * _NO_MATCH_ODDS
+    odds |= {name: screen * boost * m.certainty * m.probability for name, m in matches.items()}
+    odds[identifier.SCREEN] *= 1 - found[0].certainty if found else _NO_MATCH_ODDS
+    if not found:
+        odds |= _by_repetition(odds, grid, window_around(page, dots.corners), model)
 
+    families = {**model.methods, **UNKNOWN_FAMILIES}
+    families |= {name: "ordered" if name == m.name else "multitone" for name, m in matches.items()}
     total = sum(odds.values())
-    ranked = [Candidate(name, odds[name] / total) for name in sorted(odds, key=odds.__getitem__)]
-    best = ranked.pop()
-    if best.confidence < _LEAST_CONFIDENCE:
-        ranked.append(best)
-    named = [other for other in reversed(ranked) if other.method not in identifier.OTHER_CLASSES]
-    answer = Identification("undecided", alternatives=tuple(named[:3]), grid=grid)
-    if best.confidence < _LEAST_CONFIDENCE or best.method == identifier.RESAMPLED:
-        return answer
-    answer = dataclasses.replace(answer, confidence=best.confidence)
-    if best.method == identifier.NOT_HALFTONE:
-        return dataclasses.replace(answer, verdict="not_halftone")
-    if match := matches.get(best.method):
+    ranked = [Candidate(name, odds[name] / total) for name in sorted(odds, key=lambda n: -odds[n])]
+    answer, best = _verdict(ranked, families)
+    if match := matches.get(best):
         return dataclasses.replace(
-            answer,
-            verdict="known",
-            method=best.method,
-            family="ordered" if best.method == match.name else "multitone",
-            orientations=match.orientations,
-            thresholds=match.thresholds,
+            answer, grid=grid, orientations=match.orientations, thresholds=match.thresholds
         )
-    by_view = joint[:, model.classes.index(best.method)]
-    views = [view for view in np.argsort(-by_view) if by_view[view] > by_view.max() / 20]
-    answer = dataclasses.replace(answer, orientations=tuple(ORIENTATIONS[view] for view in views))
-    if best.method in UNKNOWN_FAMILIES:
-        return dataclasses.replace(answer, verdict="unknown", family=UNKNOWN_FAMILIES[best.method])
-    family = model.methods[best.method]
-    return dataclasses.replace(answer, verdict="known", method=best.method, family=family)
+    views = []
+    if best:
+        by_view = joint[:, model.classes.index(best)]
+        views = [view for view in np.argsort(-by_view) if by_view[view] > by_view.max() / 20]
+    return dataclasses.replace(
+        answer, grid=grid, orientations=tuple(ORIENTATIONS[view] for view in views)
+    )
+
+
+def _by_repetition(
+    odds: Mapping[str, float], grid: Grid, window: np.ndarray, model: Identifier
+) -> dict[str, float]:
+    """New odds. Up close, a large tile of blue or white noise looks like DBS or random dither."""
+    unordered = [name for name, family in model.methods.items() if family in _WITHOUT_ORDER]
+    theirs, screen = sum(odds[name] for name in unordered), odds[identifier.SCREEN]
+    if theirs < 0.01 * sum(odds.values()):
+        return {}
+    order = long_range_order(grid.indices(window))
+    if order.period > _LEAST_PERIOD:
+        return {identifier.SCREEN: screen + theirs} | dict.fromkeys(unordered, 0.0)
+    if order.strongest < _LEAST_ORDER and min(window.shape) >= 1.5 * LONGEST_PERIOD:
+        return {identifier.SCREEN: screen * _NO_ORDER_ODDS}
+    return {}
+
+
+def _verdict(ranked: list[Candidate], families: Mapping[str, str]) -> tuple[Identification, str]:
+    """The most that can be said with trust, and the likeliest class that fits it, if any."""
+    named = [other for other in ranked if other.method not in identifier.OTHER_CLASSES]
+    if named and (first := named[0]).confidence >= _SURE_NAME:
+        family, others = families[first.method], tuple(named[1:4])
+        return Identification("known", first.confidence, first.method, family, others), first.method
+
+    totals: dict[str, float] = collections.defaultdict(float)
+    for name, share in ranked:
+        totals[families.get(name, name)] += share
+    family = max(totals, key=totals.__getitem__)
+    answer = Identification("undecided", alternatives=tuple(named[:3]))
+    if totals[family] < _LEAST_CONFIDENCE or family == identifier.RESAMPLED:
+        return answer, ""
+    if family == identifier.NOT_HALFTONE:
+        return dataclasses.replace(answer, verdict="not_halftone", confidence=totals[family]), ""
+    best = next(name for name, _ in ranked if families.get(name) == family)
+    reason = None if best in UNKNOWN_FAMILIES else "several methods fit"
+    confidence = min(totals[family], 1)
+    return dataclasses.replace(
+        answer, verdict="unknown", confidence=confidence, family=family, reason=reason
+    ), best
 
 
 def _screen_name(name: str, dots: Tiles, grid: Grid) -> str:
