@@ -21,6 +21,8 @@ _UPRIGHT_ODDS = 5.0  # Over each other orientation.
 # What finding a large known screen, or finding none, does to the odds that a screen was used.
 _MATCH_ODDS, _NO_MATCH_ODDS = 1e3, 0.6
 _NO_HALFTONE_ODDS = 8.0  # People's files are far less often halftones than the training pages.
+# The network sees only parities, in which a grainy posterised photo looks like random dither.
+_BILEVEL_NOISE_ODDS = 20.0
 _MISFIT_SHARE = 0.05  # What a class matrix keeps of its odds when its signature does not fit.
 _LARGE_SCREEN = 1000
 _WITHOUT_ORDER = "iterative", "random"
@@ -95,6 +97,8 @@ def _weigh(page: np.ndarray, dots: Tiles, grid: Grid, model: Identifier) -> Iden
     """Joins the network's opinion of the tiles with the checks that look further."""
     joint = _probabilities(dots, model)
     odds = dict(zip(model.classes, joint.sum(0).tolist(), strict=True))
+    if len(grid.grays) == 2 and "random" in odds:
+        odds["random"] *= _BILEVEL_NOISE_ODDS
     likeliest = max(odds, key=odds.__getitem__)
     signature = model.signatures.get(likeliest)
     if signature is not None and not class_signatures.fits(dots, signature):
