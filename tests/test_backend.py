@@ -1,13 +1,15 @@
 """The accelerator's way to cut up work, run on the CPU."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
 from jax.extend.core import jaxprs_in_params
+from jax.tree_util import Partial
 
 import halftone_jax as hj
-from halftone_jax.core import backend
+from halftone_jax.core import backend, cores
 
 
 def cnn(images):
@@ -18,11 +20,17 @@ def in_colour(name):
     return lambda images: hj.halftone(images[..., None].repeat(3, -1), name, palette="acep_7")
 
 
+def soft_dots(images):
+    return (hj.soft_halftone(images, "floyd_steinberg") ** 2).sum()
+
+
 FAMILIES = {
     **{
         name: lambda images, name=name: hj.halftone(images, name)
-        for name in ("stucki", "stucki_serpentine", "riemersma", "knuth", "dbs")
+        for name in ("stucki", "stucki_serpentine", "zhou_fang", "riemersma", "knuth", "dbs")
     },
+    "screen": lambda images: hj.halftone(images, "bayer_4"),
+    "gradient": lambda images: jax.grad(soft_dots)(images / 255),
     "palette_kernel": in_colour("floyd_steinberg"),
     "palette_screen": in_colour("bayer_4"),
     "pixel_pairs": lambda images: hj.pixel_pairs(images > 127, 2),
@@ -84,6 +92,58 @@ def test_a_long_chain_of_small_steps_stays_on_the_cpu():
         ]:
             with backend.placed(pixels, given):
                 assert backend.policy() == expected
+
+
+@pytest.mark.parametrize(
+    ("call", "shape", "goes"),
+    [
+        (lambda images: hj.halftone(images, "jarvis"), (2000, 2000), False),
+        (lambda images: hj.halftone(images, "jarvis"), (1000, 256, 256), True),
+        (lambda images: hj.halftone(images, "ostromoukhov"), (20_000, 32, 32), True),
+        # Too few of these fit the device's memory side by side.
+        (lambda images: hj.halftone(images, "ostromoukhov"), (20_000, 256, 256), False),
+        (lambda images: hj.halftone(images, "riemersma"), (100, 256, 256), False),
+        (lambda images: hj.halftone(images, "knuth"), (2000, 2000), True),
+        (lambda images: hj.halftone(images, "knuth"), (20_000, 20_000), False),
+        (lambda images: hj.halftone(images, "bayer_8"), (2000, 2000), False),
+        (lambda images: hj.soft_halftone(images, "jarvis"), (100, 256, 256), False),
+        (lambda images: hj.soft_halftone(images, "bayer_8"), (100, 256, 256), True),
+        (hj.sha, (10, 32, 32), False),
+        (hj.sha, (1000, 32, 32), True),
+    ],
+)
+def test_only_large_steps_that_fit_go_to_an_accelerator(call, shape, goes, monkeypatch):
+    seen = []
+    monkeypatch.setattr(cores, "_in_parts", lambda *_: seen.append(backend.policy()) or jnp.ones(1))
+    with backend.assuming(backend.ACCELERATOR):
+        call(np.broadcast_to(np.uint8(9), shape))
+    assert seen == [backend.ACCELERATOR if goes else backend.CPU]
+
+
+def test_a_batch_over_the_memory_cap_goes_in_parts():
+    images, seen = np.arange(9000, dtype=np.int32).reshape(9, 1000), []
+    keys = jax.random.split(jax.random.key(0), 9)
+
+    def work(images, keys):
+        seen.append((len(images), backend.policy().is_cpu))
+        return jnp.asarray(images), jax.random.key_data(keys)
+
+    with backend.assuming(backend.ACCELERATOR._replace(call_bytes=16 * 3000)):
+        found = cores.over_batch(Partial(work), (9,), images, keys, work=1000)
+    assert seen == [(3, False)] * 3
+    np.testing.assert_equal(jax.device_get(found), (images, np.asarray(jax.random.key_data(keys))))
+
+
+def test_a_page_is_restored_alike_in_one_tile(monkeypatch):
+    dots = np.asarray(hj.halftone(np.tile(np.arange(200, dtype=np.uint8), (140, 1)), "jarvis"))
+    expected, tiles, each = hj.restore(dots, "jarvis", fast=True), [], cores.each
+    monkeypatch.setattr(cores, "each", lambda run, items: tiles.extend(each(run, items)))
+    with backend.assuming(backend.ACCELERATOR):
+        found = hj.restore(dots, "jarvis", fast=True)
+    assert len(tiles) == 1
+    np.testing.assert_allclose(
+        np.float32(found), np.float32(expected), atol=1.01 * found.max() / 255
+    )
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 12])

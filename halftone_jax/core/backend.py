@@ -28,6 +28,8 @@ class Policy(NamedTuple):
     run_price: int = 6  # A run of all strips costs as much as so many, one after another.
     thread_work: int = 1 << 20  # What is worth a thread, in pixels of Floyd-Steinberg.
     least_step: int = 0  # Work of fewer pixels in each serial step is left to the CPU.
+    least_work: int = 0  # Less, in pixels of Floyd-Steinberg, is not worth the way to the device.
+    pixel_bytes: int = 0  # The memory to allow for a pixel of a call's input, where it is scarce.
 
     def per_step(self, item_bytes: int) -> int:
         """How many items of this working size to take at once."""
@@ -44,6 +46,8 @@ ACCELERATOR = Policy(
     scan_width=0,
     run_price=0,
     least_step=1 << 14,
+    least_work=1 << 20,
+    pixel_bytes=16,
 )
 
 assuming = jax.make_user_context(None)

@@ -1,4 +1,4 @@
-"""Spreads a plain call over the CPU's cores, where XLA would run its loops on one."""
+"""Runs a plain call where it is fastest: on all cores, or on an accelerator in parts that fit."""
 
 import math
 import os
@@ -18,6 +18,7 @@ COUNT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 _ALIGNMENT = 64
 _FRESH_BYTES = 1 << 25  # From this size, malloc always asks the system for new pages.
 _POOL = ThreadPoolExecutor(COUNT)
+_FEEDERS = ThreadPoolExecutor(2)  # They keep an accelerator busy. More would fill its memory.
 
 
 def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
@@ -29,11 +30,16 @@ def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         with jax.enable_x64(x64), jax.default_device(device), backend.assuming(assumed):
             return jax.block_until_ready(function(item))
 
-    return list(_POOL.map(call, items))
+    return list((_POOL if backend.policy().is_cpu else _FEEDERS).map(call, items))
 
 
 def over_batch(
-    function: Partial, batch: tuple[int, ...], *arrays: Any, work: int, item_bytes: int = 1
+    function: Partial,
+    batch: tuple[int, ...],
+    *arrays: Any,
+    work: int,
+    item_bytes: int = 1,
+    at_once: int | None = None,
 ) -> Any:
     """`function(*arrays)`, in parts that cores or devices share and that fit in memory.
 
@@ -44,14 +50,21 @@ def over_batch(
         function: Compiled. It treats each item of the batch on its own.
         batch: The leading axes that the arrays and the results share.
         arrays: Any but the first may be None.
-        work: For an element of the first array, in pixels of Floyd-Steinberg.
+        work: For an element of the first array, in pixels of Floyd-Steinberg; 0 if it takes no
+            longer than a copy.
         item_bytes: For a function whose memory grows with the batch, what an item adds.
+        at_once: For a serial algorithm, how many pixels of an item it decides in one step.
     """
     on_devices = [array for array in arrays if isinstance(array, jax.Array)]
     if sharding := next(filter(None, (meshes.sharding_of(a, batch) for a in on_devices)), None):
         result = meshes.on_each_device(sharding, function, *arrays)
     else:
-        result = _in_parts(function, batch, arrays, work, item_bytes)
+        count, policy = math.prod(batch), backend.policy()
+        if isinstance(arrays[0], np.ndarray):
+            item_bytes = max(item_bytes, policy.pixel_bytes * arrays[0].size // max(count, 1))
+        step = _useful_step(function, arrays[0], count, work, item_bytes, at_once)
+        with backend.placed(step, function, arrays):
+            result = _in_parts(function, batch, arrays, work, item_bytes)
     if any(isinstance(array, np.ndarray) for array in arrays):
         first = jax.tree.leaves(result)[0]  # One computation makes them all.
         if not isinstance(first, jax.core.Tracer):
@@ -61,6 +74,19 @@ def over_batch(
 
 def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def _useful_step(
+    function: Partial, first: Any, count: int, work: int, item_bytes: int, at_once: int | None
+) -> int:
+    """The pixels in each step of an accelerator; 0 if the work is too small or too large for it."""
+    policy = backend.policy()
+    if policy.is_cpu:
+        return 0
+    weights = sum(np.size(leaf) for leaf in jax.tree.leaves(function))
+    if isinstance(first, np.ndarray) and first.size * work + weights < policy.least_work:
+        return 0
+    return min(count, policy.call_bytes // item_bytes) * (at_once or policy.least_step)
 
 
 def _in_parts(
@@ -74,13 +100,14 @@ def _in_parts(
     parts = max(parts, math.ceil(count * item_bytes / policy.call_bytes))
     if parts < 2 or is_traced(function, arrays):
         return function(*arrays)
-    items = jax.tree.map(lambda a: np.asarray(a).reshape(count, *a.shape[len(batch) :]), arrays)
+    items = jax.tree.map(lambda a: _on_host(a).reshape(count, *a.shape[len(batch) :]), arrays)
     starts, length = backend.equal_parts(count, parts)
 
     def of_part(start: int) -> Any:
-        return function(*jax.tree.map(lambda array: array[start : start + length], items))
+        part = jax.tree.map(lambda array: array[start : start + length], items)
+        return jax.device_get(function(*part))
 
-    def joined(*parts: jax.Array) -> jax.Array:
+    def joined(*parts: np.ndarray) -> jax.Array:
         """The cores share the copying too, into an array that a CPU device takes as it is."""
         whole = _aligned_empty((count, *parts[0].shape[1:]), parts[0].dtype)
         run(lambda k: np.copyto(whole[starts[k] : starts[k] + length], parts[k]), range(len(parts)))
@@ -88,7 +115,14 @@ def _in_parts(
 
     run: Any = each if threads > 1 else lambda function, items: [*map(function, items)]
     with jax.core.eval_context():  # Constants, as on the other threads, even under a caller's jit.
-        return jax.tree.map(joined, *run(of_part, starts))
+        results = run(of_part, starts)
+        with backend.placed(0, function, arrays):  # The whole may not fit on an accelerator.
+            return jax.tree.map(joined, *results)
+
+
+def _on_host(array: Any) -> Any:
+    is_key = jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+    return array if is_key else np.asarray(array)
 
 
 def _aligned(array: Any) -> Any:

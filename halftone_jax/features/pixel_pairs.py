@@ -70,7 +70,7 @@ def pixel_pairs(
     is_bool = as_bytes or image.dtype == bool
     bits = is_bool or (jax_pixels.is_at_hand(image) and is_two_level(np.asarray(image)))
     count = _counter(int(radius), block, normalize, bits, "i4" if is_bool else "f4")
-    return cores.over_batch(count, image.shape[:-2], image, work=0)
+    return cores.over_batch(count, image.shape[:-2], image, work=0 if bits else 8)
 
 
 def normalized(counts: Num[Array, "*b l l"]) -> Float[Array, "*b l l"]:

@@ -1,7 +1,6 @@
 """`halftone`: one call for every method, dtype and batch shape."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,7 @@ from jax import lax
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from halftone_jax.core import backend, cores, meshes
+from halftone_jax.core import cores, meshes
 from halftone_jax.core.jax_pixels import Image, as_image
 from halftone_jax.methods import ordered
 from halftone_jax.methods.catalog import Spec, lookup
@@ -68,8 +67,8 @@ def halftone(
     seeds = None if key is None else seeds_of(key, batch)
     if meshes.varying_axes(pixels, seeds, spec):
         return meshes.unchecked(render, pixels, seeds)
-    with backend.placed(_pixels_per_step(spec, batch, size), pixels, seeds, spec):
-        return cores.over_batch(render, batch, pixels, seeds, work=_work(spec, tones))
+    costs = {"work": _work(spec, tones), "at_once": _at_once(spec, *size)}
+    return cores.over_batch(render, batch, pixels, seeds, **costs)
 
 
 def halftone_any_size(
@@ -123,10 +122,12 @@ def _each_padded(
         (*_padded_shape(height, width, bool(tones.channels)), *tones.channels), pixels.dtype
     )
     size, results = np.array([height, width], np.int32), []
+    of_padded = Partial(render, spec=spec, tones=tones, size=size)
+    costs = {"work": _work(spec, tones), "at_once": _at_once(spec, height, width)}
     for index in np.ndindex(batch):
         padded[:height, :width] = pixels[index]
-        with backend.placed(_pixels_per_step(spec, (), (height, width))):
-            dots = render(padded, None if seeds is None else seeds[index], spec, tones, size)
+        seed = None if seeds is None else seeds[index]
+        dots = cores.over_batch(of_padded, (), padded, seed, **costs)
         results.append(np.asarray(dots)[:height, :width])
     if not results:
         return np.asarray(render(pixels, None, spec, tones, None))
@@ -168,15 +169,13 @@ def _work(spec: Spec, tones: Tones | Inks) -> int:
     return 32 if isinstance(spec, DBS) else 1
 
 
-def _pixels_per_step(spec: Spec, batch: tuple[int, ...], size: tuple[int, ...]) -> int:
-    """About how many pixels the method can decide at once."""
+def _at_once(spec: Spec, height: int, width: int) -> int:
+    """About how many pixels of an image the method can decide in one step."""
     if isinstance(spec, Kernel) and not spec.serpentine:
-        return math.prod(batch) * min(size[0], size[1] // BLOCK)
+        return max(1, min(height, width // BLOCK))
     if spec.family == "error_diffusion":
-        return math.prod(batch)
-    return math.prod((*batch, *size)) // {"dot_diffusion": 64, "iterative": 1024}.get(
-        spec.family, 1
-    )
+        return 1
+    return max(1, height * width // {"dot_diffusion": 64, "iterative": 1024}.get(spec.family, 1))
 
 
 def _batch_and_size(image: Image, tones: Tones | Inks) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -45,7 +45,8 @@ def soft_halftone(
     if jnp.ndim(temperature) or not (cores.is_traced(temperature) or 0 < temperature < math.inf):
         raise ValueError(f"temperature must be a number above 0, got {temperature}")
     render = Partial(_with_real_dots if hard else _with_soft_dots, spec, temperature)
-    return cores.over_batch(render, pixels.shape[:-2], pixels, work=8)
+    at_once = 1 if isinstance(spec, Kernel) else None
+    return cores.over_batch(render, pixels.shape[:-2], pixels, work=8, at_once=at_once)
 
 
 def _render(hard: bool, spec: Kernel | Screen, temperature: Any, image: jax.Array) -> jax.Array:

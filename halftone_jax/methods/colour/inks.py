@@ -70,7 +70,8 @@ class Inks:
         gaps = distances.min(1, where=distances > 0, initial=WHITE)
         spacing = np.array([gaps.min(), gaps.max()], np.int32)
         planes = table = None
-        with jax.core.eval_context():  # Constants, even if first asked for under jit.
+        # Constants, even if first asked for under jit. The table takes thousands of small steps.
+        with jax.core.eval_context(), backend.placed(1):
             # In linear light, cells would be too coarse for the dark colours.
             if count > MOST_COMPARED and not linear:
                 table = _tabulate(colours, _words(colours))
