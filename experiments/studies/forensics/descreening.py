@@ -70,8 +70,6 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             "A screen is measured if the strongest that identify gives is within 1% and half a "
             "degree of an ink's. The Gaussian blur and FFT peak suppression get their best "
             "settings for each scan. The columns FFT and restore are gains in dB over the blur.",
-            "Command: python -m experiments.run --flagfile=experiments/configs/descreening.cfg "
-            "--photos=DIR",
         ],
     )
 

@@ -52,8 +52,6 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             "The error is by Näsänen's model of the eye, from 0 to 1, as a root mean square over "
             "the channels. A number stands for a palette that Pillow's median cut chose for each "
             "photo.",
-            "Command: python -m experiments.run --flagfile=experiments/configs/palette_quality.cfg "
-            "--photos=DIR",
         ],
     )
 

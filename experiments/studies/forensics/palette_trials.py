@@ -101,8 +101,6 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             "a dither and with their kernels and screens. The two networks are tested alone.",
             "Names and gains are of the dithered files. pngquant needs only the right family. The "
             "Gaussian blur has its best width for each single file.",
-            "Command: python -m experiments.run --flagfile=experiments/configs/palette_trials.cfg "
-            f"--photos=DIR{' --labels=CSV' if settings.labels else ''}",
         ],
     )
 

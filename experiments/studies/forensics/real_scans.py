@@ -71,8 +71,6 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             f"{_CUT} dB of their peak, and have steeper edges than under a blur that cuts as much.",
             "Real scans have no original. The cut is how far the labelled screen's peak falls in "
             "the spectrum, and the edges are the slope across the picture's strongest ones.",
-            "Command: python -m experiments.run --flagfile=experiments/configs/real_scans.cfg "
-            "--scans=DIR",
         ],
     )
 

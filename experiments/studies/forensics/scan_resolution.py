@@ -48,8 +48,6 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             "SRKDA and the CNN are trained on 1-bit scans at each resolution, and guessing gives "
             f"them {100 / len(settings.class_names):.0f}%. The shipped identify chooses "
             "among all its methods, or gives no name.",
-            "Command: python -m experiments.run --flagfile=experiments/configs/scan_resolution.cfg "
-            "--photos=DIR",
         ],
     )
 
