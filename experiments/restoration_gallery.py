@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from experiments.gallery import captioned, portrait_and_ramp, run_script
-from experiments.studies.forensics.restoration import best_gaussian, mean_psnr
+from experiments.studies.forensics.restoration_baselines import best_sigma, psnr
 from halftone_jax.forensics.restore.restoration import restore
 from halftone_jax.methods.halftoning import halftone
 
@@ -16,10 +16,10 @@ def draw(names: tuple[str, ...] = SHOWN) -> np.ndarray:
     original, rows = portrait_and_ramp(), []
     for name in names:
         dots = np.asarray(halftone(original, name))
-        sigma, _ = best_gaussian(dots[None], original[None])
+        sigma = best_sigma([dots], [original])
         grays = {"best Gaussian": ndimage.gaussian_filter(dots, sigma), "restore": restore(dots)}
         panels = [
-            captioned(np.asarray(gray), f"{way}\n{mean_psnr(gray[None], original[None]):.1f} dB")
+            captioned(np.asarray(gray), f"{way}\n{psnr(gray, original):.1f} dB")
             for way, gray in grays.items()
         ]
         rows.append([captioned(dots, name), *panels, captioned(original, "original")])

@@ -12,8 +12,10 @@ from skimage import data, metrics
 
 import halftone_jax as hj
 from halftone_jax.features.orientations import orient
-from halftone_jax.forensics.restore import restoration
-from halftone_jax.models import networks, restorer
+from halftone_jax.forensics.identify import pages
+from halftone_jax.forensics.regions import Area
+from halftone_jax.forensics.restore import restoration, solids
+from halftone_jax.models import networks, products, recipes, restorer
 from halftone_jax.models.frozen import Frozen
 
 GRAY = np.asarray(Image.fromarray(data.astronaut()).convert("L").resize((256, 256)))
@@ -67,6 +69,47 @@ def test_the_network_matches_scipys_correlations():
     assert actual.shape == tuple(np.subtract(dots.shape, 2 * restorer.halo(module)))
     for cell, (y, x) in enumerate(np.ndindex(2, 2)):
         np.testing.assert_allclose(np.asarray(actual)[y::2, x::2], cells[..., cell], atol=1e-4)
+
+
+def random_network(**shape):
+    random, module = np.random.default_rng(0), networks.Restorer(**shape, rngs=nnx.Rngs(0))
+    frozen = networks.freeze(module)
+    weights = {n: random.normal(0, 0.3, a.shape).astype("f") for n, a in frozen.arrays.items()}
+    return Frozen(weights, frozen.settings)
+
+
+def test_a_stored_shared_network_gives_an_expert_for_each_recipe(tmp_path):
+    names = ("blind", "jarvis", "kernel")
+    shared = random_network(width=3, gates=2, depth=3, gate_limit=0.5, names=names)
+    restorer.save(tmp_path / "model.npz", {"blind": shared})
+    experts, dots = restorer.load(tmp_path / "model.npz"), restorer.encode(DOTS[:20, :20] / 255)
+    own = recipes.Recipe("kernel", np.eye(4, 7, 4) / 3, serpentine=True)
+    experts["kernel"], results = recipes.tuned(experts["kernel"], own), []
+    for recipe in recipes.Recipe("blind"), recipes.Recipe.named("jarvis"), own:
+        results.append(restorer.apply(shared, dots[None, None], None, recipe.features(names)[None]))
+        actual = restorer.apply(experts[recipe.name], dots[None, None])
+        np.testing.assert_allclose(actual, results[-1], atol=0.005)
+    assert abs(np.diff(results, axis=0)).max((1, 2, 3, 4)).min() > 0.05
+
+
+@pytest.mark.parametrize(("stem", "depth"), [(4, 3), (5, 2)])
+def test_training_sees_the_network_that_restores(stem, depth):
+    network = random_network(width=3, gates=2, stem=stem, depth=depth, screened=True)
+    planes = np.random.default_rng(1).uniform(-1, 1, (2, 1, 1, 24, 28)).astype("f")
+    valid, padded = (restorer.apply(network, *planes, padded=p) for p in (False, True))
+    assert padded.shape[2:] == (16, 20)
+    # With an odd depth the blocks reach one cell further ahead, and so meet the padding sooner.
+    same = np.s_[..., : 12 - depth % 2 * 2, : 16 - depth % 2 * 2]
+    np.testing.assert_allclose(padded[..., 2:-2, 2:-2][same], valid[same], atol=1e-5)
+
+
+def test_half_precision_has_the_product_and_its_gradients():
+    random = np.random.default_rng(0)
+    kernel, columns, slope = (random.normal(size=s).astype("f") for s in [(5, 3), (5, 7), (3, 7)])
+    product, backward = jax.vjp(products.half_product, kernel, columns)
+    expected = kernel.T @ columns, columns @ slope.T, kernel @ slope
+    for actual, exact in zip((product, *backward(slope)), expected, strict=True):
+        np.testing.assert_allclose(actual, exact, atol=0.05)
 
 
 def test_pillows_dots_beat_the_best_blur_and_knowing_the_method_helps():
@@ -186,6 +229,16 @@ def test_a_wrong_name_is_refused():
         hj.restore(DOTS, "jarviss")
 
 
+def test_opens_experts_of_the_second_release():
+    """The answers are that release's own."""
+    experts = restorer.load(Path(__file__).parent / "data/restorer_v2.npz")
+    answers = {METHOD: [0.5981, 0.5877, 0.5714], "clustered_8": [0.6408, 0.613, 0.6557]}
+    for method, expected in answers.items():
+        dots = np.asarray(hj.halftone(GRAY, method)) > 0
+        restored = np.asarray(hj.restore(dots, method, experts=experts))
+        np.testing.assert_allclose(restored[40, 100:103], expected, atol=1e-4)
+
+
 def test_opens_experts_of_the_first_release():
     experts = restorer.load(Path(__file__).parent / "data/restorer_v1.npz")
     restored = np.asarray(hj.restore(DOTS > 0, experts=experts))
@@ -209,3 +262,49 @@ def test_a_third_gray_does_not_spoil_a_blind_restoration(case):
 def test_the_fast_experts_lie_between_a_blur_and_the_full_ones():
     fast, full = (psnr(np.asarray(hj.restore(DOTS, fast=fast))) for fast in (True, False))
     assert best_blur(DOTS) + 1.5 < fast < full
+
+
+@pytest.mark.parametrize(("method", "check"), [("atkinson", "dilation"), ("bayer_2", "erosion")])
+def test_solid_highlights_and_shadows_leave_no_step(method, check):
+    """The five tones of `bayer_2` are steps themselves, so it is checked only past its dots."""
+    ramp = np.tile(np.linspace(0, 255, 640).round().astype(np.uint8), (96, 1))
+    dots = np.asarray(hj.halftone(ramp, method))
+    restored = np.asarray(hj.restore(dots, method), int)[24:-24]
+    solid = (dots[:, :, None] == [0, 255]).all(0).any(1)
+    checked = getattr(ndimage, f"binary_{check}")(solid, iterations=3)
+    steps = abs(np.diff(restored.mean(0)))[checked[1:]]
+    assert solid.sum() > 120 and steps.max() <= 5  # Without easing, it is 25 or more.
+    assert (restored[:, 0].max(), restored[:, -1].min()) == (0, 255)
+
+
+def test_a_highlight_fades_into_the_paper_but_a_darker_edge_stays():
+    page = np.full((100, 140), 255, np.uint8)
+    page[:50, 20:120], page[50:, 20:120] = 225, 150
+    area, faded = Area((20, 0, 120, 100), np.ones((100, 100), bool)), page.copy()
+    solids.fade_into_paper(faded, area, [area], 1 / 8)
+    assert abs(np.diff(faded[10].astype(int))).max() <= 2 and faded[10, 70] == 225
+    np.testing.assert_array_equal(faded[50:], page[50:])
+
+
+def test_type_stays_crisp_on_paper_that_stays_white():
+    page = np.full((160, 256), 255, np.uint8)
+    page[:64], page[120:124, 30:-30] = GRAY[64:128], 0
+    restored = np.asarray(hj.restore(hj.halftone(page, "atkinson"), "atkinson"))
+    assert restored[128:].min() >= 250 and restored[121:123, 32:-32].max() < 30
+
+
+def test_no_line_shows_where_two_methods_meet_but_an_edge_does():
+    gray = np.tile(np.linspace(70, 180, 256).astype(np.uint8), (384, 1)).T.copy()
+    gray[128:, 192:] -= 60
+    dots = np.hstack([hj.halftone(gray, METHOD)[:, :192], hj.halftone(gray, "bayer_8")[:, 192:]])
+    assert len(hj.identify(dots).regions) == 2
+    errors = np.asarray(hj.restore(dots), float) - gray
+    for rows in np.s_[8:120], np.s_[136:-8]:
+        assert np.sqrt((errors[rows, 188:196] ** 2).mean(0)).max() < 4
+
+
+def test_a_colour_page_with_a_given_method_is_laid_out_once(monkeypatch):
+    calls, find_areas = [], pages.find_areas
+    monkeypatch.setattr(pages, "find_areas", lambda *a, **k: calls.append(1) or find_areas(*a, **k))
+    restored = hj.restore(np.dstack([DOTS, DOTS, DOTS[::-1]]), METHOD, channel_axis=-1, fast=True)
+    assert len(calls) == 1 and psnr(restored[..., 0]) > best_blur(DOTS) + 1

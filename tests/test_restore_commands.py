@@ -43,6 +43,19 @@ def test_restore_does_colour_by_channel(command):
     assert np.std(np.asarray(Image.open("out.png"), float) - np.asarray(PHOTO)) < 11
 
 
+@pytest.mark.parametrize(
+    ("scan", "flags", "hints"),
+    [("_serpentine", "", 1), ("_serpentine", "--linear", 0), ("", "", 0)],
+)
+def test_netpbms_dots_get_one_hint_at_linear_light(scan, flags, hints, command):
+    Path("in").mkdir()
+    dots = np.asarray(hj.halftone(np.asarray(GRAY), f"floyd_steinberg{scan}", linear=True))
+    for name in "in/a.png", "in/b.png":
+        Image.fromarray(dots).save(name)
+    status, _, errors = command(f"restore in out --fast {flags}")
+    assert (status, errors.count("pass --linear")) == (0, hints)
+
+
 def test_analyze_prints_json(command):
     status, output, _ = command("analyze dots.png --original=gray.png --json")
     report = json.loads(output)

@@ -2,15 +2,17 @@ import functools
 
 import numpy as np
 import pytest
-from skimage import data
+from PIL import Image
+from scipy import ndimage
+from skimage import data, metrics
 
 import halftone_jax as hj
 from experiments import reports
 from experiments.runner.launch import run
 from experiments.studies.forensics import kernel_network as kernel_study
-from experiments.studies.forensics import restorer as restorer_study
+from experiments.studies.forensics import restoration_baselines, restorer_examples
 from halftone_jax.data import random_methods, stream
-from halftone_jax.models import kernel_network, restorer
+from halftone_jax.models import kernel_network, recipes, restorer
 
 
 @pytest.fixture
@@ -28,25 +30,70 @@ def study(tmp_path):
 
 
 def test_a_trained_restorer_learns_and_can_be_studied(study, monkeypatch):
-    tasks = {"blind": restorer_study.Task((hj.METHODS["bayer_4"],))}
-    monkeypatch.setattr(restorer_study, "tasks", lambda: tasks)
+    def bayer(name, random, gray):
+        dots = np.asarray(hj.halftone(gray, "bayer_4")) / 255
+        return [restorer_examples.Labelled(page, recipes.Recipe(name)) for page in dots]
+
+    monkeypatch.setattr(restorer_examples, "labelled", bayer)
+    monkeypatch.setitem(restorer_examples.SHARES, "blind", {"blind": 1, "ordered": 1})
     small = "--size=64 --max_photos=6"
     sizes = "--width=8 --gates=2 --depth=1 --crop=16 --learning_rate=0.03"
     results, folder = study("restorer", f"{small} {sizes} --first=blind:200")
     assert results["validation_psnr"]["blind"] > 17  # Flat gray gives 12.
-    assert list(restorer.load(folder / "model.npz")) == ["blind"]
-    results, _ = study("restoration", f"{small} --classes=bayer_4,bayer_2 --model={folder}")
-    assert 17 < results["by_method"]["bayer_4"]["blind"] < 35
+    assert list(restorer.load(folder / "model.npz")) == ["blind", "ordered"]
+    flags = f"{small} --classes=bayer_4,bayer_2 --kinds= --ways=blind --model={folder}"
+    row = study("restoration", flags)[0]["by_method"]["bayer_4"]
+    assert 17 < row["blind"] < 35 and abs(row["blind"] - row["gaussian"]) > 0.2
 
 
-def test_crops_keep_dots_thresholds_and_photos_aligned():
-    photos = np.random.default_rng(0).integers(0, 256, (3, 64, 64), np.uint8)
-    random, task = np.random.default_rng(0), restorer_study.Task((), screened=True)
-    examples = restorer_study.examples(task, hj.METHODS["bayer_4"], photos, 4, random)
-    gray, planes = stream.stack(stream.random_crop(random, one, side=16) for one in examples)
-    dots, thresholds = planes.swapaxes(0, 1)
-    margin = gray / 127.5 - 1 - thresholds[:, 4:-4, 4:-4] / 127
-    assert ((margin > 0) == (dots[:, 4:-4, 4:-4] > 0))[abs(margin) > 0.02].all()
+def test_the_benchmark_scores_whole_pictures_as_scikit_image_does(study, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    pictures = {"a.png": data.camera()[100:190, 150:270], "b.png": data.coins()[:70, :101]}
+    for name, picture in pictures.items():
+        Image.fromarray(picture).save(photos / name)
+    flags = f"--photos={photos} --whole --classes=bayer_8 --kinds= --ways=table,true_method --fast"
+    results, folder = study("restoration", f"{flags} --size=64")
+    for name, picture in pictures.items():
+        restored = np.asarray(hj.restore(hj.halftone(picture, "bayer_8"), "bayer_8", fast=True))
+        scores = results["by_picture"]["bayer_8"]["true_method"][name]
+        ssim = metrics.structural_similarity(
+            picture, restored, gaussian_weights=True, use_sample_covariance=False
+        )
+        assert scores["psnr"] == pytest.approx(
+            metrics.peak_signal_noise_ratio(picture, restored), abs=1e-3
+        )
+        assert scores["ssim"] == pytest.approx(ssim, abs=1e-3)
+        assert name in (folder / "report.md").read_text()
+    assert results["by_method"]["bayer_8"]["table"] > 17
+
+
+def test_the_look_up_table_holds_each_patterns_mean_and_a_line_for_the_rest():
+    dots = np.random.default_rng(0).choice([0, 255], (60, 60)).astype(np.uint8)
+    gray = ndimage.uniform_filter(dots / 1, 4)
+    table = restoration_baselines.fit_table([dots], [gray])
+    np.testing.assert_allclose(table, np.bitwise_count(np.arange(1 << 16)) / 16 * 255, atol=1e-6)
+    odd = np.where(ndimage.minimum_filter(dots[:, ::2].repeat(2, 1), 2), 7.0, 200.0)
+    stripes = dots[:, ::2].repeat(2, 1)
+    table = restoration_baselines.fit_table([stripes], [odd])
+    np.testing.assert_allclose(restoration_baselines.look_up(stripes, table), odd)
+
+
+@pytest.mark.parametrize("name", ["screen", "multitone_dispersed"])
+def test_crops_keep_dots_thresholds_and_photos_aligned(name, monkeypatch):
+    monkeypatch.setattr(restorer_examples, "_TYPE_AFTER", 0)
+    photos, random = (
+        np.random.default_rng(0).integers(0, 256, (3, 64, 64), "u1"),
+        np.random.default_rng(0),
+    )
+    make = functools.partial(restorer_examples.labelled, name)
+    examples = restorer_examples.examples(make, random, names=[name], photos=photos, halo=4)
+    batch = stream.stack(restorer_examples.cropped(random, one, side=48) for one in examples)
+    dots, thresholds = restorer.decode(batch.planes[..., 4:-4, 4:-4]).swapaxes(0, 1)
+    steps = 1 if name == "screen" else 3
+    place = batch.gray / 255 * steps - thresholds
+    is_clear = (batch.gray >= 0) & (abs(place - place.round()) > 0.02)
+    np.testing.assert_array_equal(np.ceil(place)[is_clear], np.rint(dots * steps)[is_clear])
+    assert (batch.gray < 0).any() and (dots[batch.gray < 0] == 0.5).all()
 
 
 def test_the_kernel_network_trains_and_its_bars_are_calibrated(study, monkeypatch):

@@ -11,6 +11,7 @@ Examples:
   halftone-jax restore dots.pbm gray.png --method=floyd_steinberg_serpentine --linear
 """
 
+import itertools
 from collections.abc import Sequence
 
 from absl import flags
@@ -44,15 +45,21 @@ def main(arguments: Sequence[str]) -> int:
         experts: restoration.Experts = restorer.load(storage.model_path(FLAGS.model))
     else:
         experts = restoration.shipped(FLAGS.fast)
+    hints = itertools.count()  # Once is enough for a folder.
 
-    def restore(_: Source, page: Page) -> conversion.Retouched | conversion.LeftAlone:
+    def restore(source: Source, page: Page) -> conversion.Retouched | conversion.LeftAlone:
         try:
             restored = restoration.restore_page(
                 page.pixels, method, dpi=page.dpi, linear=FLAGS.linear, experts=experts
             )
         except restoration.NotRestorable as reason:
             return conversion.LeftAlone(str(reason))
-        return conversion.Retouched(*restored)
+        if restored.may_be_linear and not FLAGS.linear and next(hints) == 0:
+            console.warn(
+                f"{source}: these dots fit netpbm, which mixes them in linear light. "
+                "If the picture comes out too dark, pass --linear"
+            )
+        return conversion.Retouched(restored.pixels, restored.areas)
 
     return conversion.convert(
         arguments, FLAGS, restore, colour=True, retouches=True, pictures=FLAGS.pictures

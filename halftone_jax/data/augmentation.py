@@ -41,6 +41,19 @@ def pictures(
     return np.stack([one(photos[row]) for row in random.integers(len(photos), size=count)])
 
 
+def with_type(random: Random, picture: np.ndarray) -> np.ndarray:
+    """A square uint8 picture, or a tint, under lines of black, white or gray type."""
+    ink = random.choice([0, 0, 255, int(random.integers(256))])
+    ground = picture if random.random() < 0.6 else random.uniform(60, 245)
+    paper = drawings.text(random, len(picture)) / np.float32(255)
+    return np.rint(ink + (ground - ink * 1.0) * paper).astype(np.uint8)
+
+
+def type_mask(random: Random, side: int) -> np.ndarray:
+    """Where lines of type have their ink."""
+    return drawings.text(random, side) < 128
+
+
 def turned(random: Random, image: np.ndarray) -> np.ndarray:
     """In any of the eight orientations."""
     return orient(image, ORIENTATIONS[random.integers(len(ORIENTATIONS))])

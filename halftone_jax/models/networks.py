@@ -15,10 +15,11 @@ from halftone_jax.core import storage
 from halftone_jax.features import dot_moments
 from halftone_jax.features.local_patterns import FEATURE_COUNT
 from halftone_jax.methods.diffusion.tap_grid import TAPS
-from halftone_jax.models import kernel_network, pattern_network, region_network, restorer
+from halftone_jax.models import kernel_network, pattern_network, recipes, region_network, restorer
 from halftone_jax.models.frozen import Frozen
 
 Module = TypeVar("Module", bound=nnx.Module)
+_CODE = 32  # The numbers in which a restorer sums up a recipe.
 
 
 class Head(nnx.Linear):
@@ -68,7 +69,7 @@ class KernelNetwork(nnx.Module):
 
 
 class Restorer(nnx.Module):
-    """From planes of pixels to planes of pixels. The defaults are those of `restore`'s experts.
+    """From planes of pixels to planes of pixels.
 
     Args:
         inputs, outputs: How many planes go in and come out.
@@ -79,6 +80,8 @@ class Restorer(nnx.Module):
         stem: The side of the first filter, in cells.
         dilations: How many cells apart a block's 2x2 taps lie, repeated over the blocks.
         screened: Whether it takes a screen's thresholds, and checks its guesses against them.
+        gate_limit: How far a gate can open. Without one, a deep network may blow up.
+        names: Those of the recipes that it can be told. Without any, it serves one method.
         rngs: The source of the initial weights.
     """
 
@@ -94,9 +97,13 @@ class Restorer(nnx.Module):
         stem: int = 4,
         dilations: Sequence[int] = (1,),
         screened: bool = False,
+        gate_limit: float | None = None,
+        names: Sequence[str] = (),
         rngs: nnx.Rngs,
     ) -> None:
         settings = {"inputs": inputs, "cell": cell, "stem": stem, "dilations": tuple(dilations)}
+        settings |= {"gate_limit": gate_limit} if gate_limit else {}
+        settings |= {"names": tuple(names)} if names else {}
         self.settings: Any = nnx.static(FrozenDict(settings, screened=screened))
         linear = functools.partial(nnx.Linear, use_bias=False, rngs=rngs)
         window, planes = inputs * (stem * cell) ** 2, inputs * cell**2
@@ -116,6 +123,11 @@ class Restorer(nnx.Module):
                     width, planes, use_bias=False, kernel_init=scaled(0.05), rngs=rngs
                 )
                 block.feedback = linear(len(restorer.SLOPES) * planes, width, kernel_init=scaled(0))
+        if names:
+            features = len(names) + recipes.KERNEL_FEATURES
+            self.recipe = Head(features, _CODE, kernel_init=nnx.initializers.normal(0.5), rngs=rngs)
+            for block in self.blocks:
+                block.tuning = linear(_CODE, 2 * gates, kernel_init=scaled(0))
 
     __call__ = restorer.apply
 

@@ -1,7 +1,7 @@
 """What the studies share that compare halftones with their originals."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import jax
 import numpy as np
@@ -29,9 +29,12 @@ class FidelitySettings(ClassSettings):
 
     def by_method(self, photos: Photos) -> Iterator[tuple[str, np.ndarray]]:
         """Each method's name and its uint8 halftones."""
-        for name, method in logs.progress(self.class_methods.items(), "methods"):
-            if isinstance(method, PerImage):
-                yield name, to_bytes(halftones.halftone_by_function(photos.pixels, method))
-            else:
-                keys = halftones.sample_keys(jax.random.key(self.seed), photos.names, name)
-                yield name, np.asarray(halftone(photos.pixels, method, key=keys))
+        for name in logs.progress(self.class_methods, "methods"):
+            yield name, self.halftones_of(name, photos.names, photos.pixels)
+
+    def halftones_of(self, name: str, photo_names: Sequence[str], pixels: np.ndarray) -> np.ndarray:
+        """uint8 [n, height, width], by the method of one class."""
+        if isinstance(method := self.class_methods[name], PerImage):
+            return to_bytes(halftones.halftone_by_function(pixels, method))
+        keys = halftones.sample_keys(jax.random.key(self.seed), photo_names, name)
+        return np.asarray(halftone(pixels, method, key=keys))

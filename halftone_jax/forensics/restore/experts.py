@@ -1,16 +1,17 @@
-"""Runs an expert over a page of digital dots, and keeps what is no halftone as it is."""
+"""Runs an expert over a page of digital dots, checks it, and keeps what is no halftone as it is."""
 
 import dataclasses
-import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy import ndimage
 
 from halftone_jax.core.pixels import to_bytes, white_of
 from halftone_jax.features.orientations import to_upright
 from halftone_jax.forensics.identify.grid import Grid
+from halftone_jax.forensics.restore import solids
 from halftone_jax.forensics.restore.tiling import Tile, map_tiles
 from halftone_jax.methods.tones import Tones
 from halftone_jax.models import restorer
@@ -19,6 +20,12 @@ from halftone_jax.models.frozen import Frozen
 _STRAY = 0.25  # A pixel this many steps from every gray is no dot. JPEG makes a few such.
 _PATCH, _MOST_STRAYS = 8, 0.4
 _BYTES = np.linspace(0, 1, 256)
+_SOLID = 8  # A pixel this far from any dot is paper or solid ink.
+_BLOCK = 16  # The side of the squares that are checked.
+_MOST_DOUBT = -1.5  # In log odds.
+_MOST_TONE_GAP = 0.15  # Atkinson's kernel shifts tones by up to 1/8.
+_BLUR = 1.3
+_SMALL_NETWORK, _LARGE_PAGE = 20_000, 1024
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,6 +38,7 @@ class Plan:
         span: The grays that stand for the expert's black and white.
         orientation: To be undone for the expert.
         thresholds: A screen's tile, as it lies among the dots.
+        solid_within: How far from black and from white the method still makes no dots.
     """
 
     expert: Frozen
@@ -38,15 +46,68 @@ class Plan:
     span: tuple[float, float]
     orientation: str = "upright"
     thresholds: np.ndarray | None = None
+    solid_within: tuple[float, float] = (0, 0)
 
 
-def run_plan(page: np.ndarray, plan: Plan, dtype: np.dtype, *, linear: bool) -> np.ndarray:
-    """The gray page. Beyond it and the halftone, memory holds only a tile for each thread."""
-    gray = np.empty(plan.grid.sample(page).shape, dtype)
-    source, target = (to_upright(a, plan.orientation) for a in (plan.grid.sample(page), gray))
-    restore_tile = functools.partial(_restore_tile, _Tables.of(plan, linear), dtype)
-    map_tiles(restore_tile, source, target, halo=restorer.halo(plan.expert))
-    return plan.grid.enlarge(gray, page.shape)
+class Attempt(NamedTuple):
+    """A gray page, and what the dots say of it.
+
+    Attributes:
+        doubt: The expert's own mean log odds that its recipe did not make these dots.
+        tone_gap: The root mean square of the gaps between the tones of the two, in squares.
+    """
+
+    gray: np.ndarray
+    doubt: float
+    tone_gap: float
+
+    @property
+    def fits(self) -> bool:
+        return self.doubt < _MOST_DOUBT and self.tone_gap < _MOST_TONE_GAP
+
+
+def run_plan(
+    page: np.ndarray, plan: Plan, dtype: np.dtype, *, mask: np.ndarray, linear: bool
+) -> Attempt:
+    """Beyond the gray page and the halftone, memory holds only a tile for each thread.
+
+    The expert sees only the dots in the `mask`, which has the page's shape.
+    """
+    dots, is_whole = plan.grid.sample(page), mask.all()
+    mask = dots if is_whole else plan.grid.sample(mask)
+    gray = np.empty(dots.shape, dtype)
+    source, inside, target = (to_upright(a, plan.orientation) for a in (dots, mask, gray))
+    tables, checks = _Tables.of(plan, linear), [np.empty((2, 0))]
+
+    def restore_tile(tile: Tile) -> np.ndarray:
+        pixels, check = _restore_tile(
+            tables, dtype, tile, None if is_whole else inside[tile.window]
+        )
+        checks.extend(check)
+        return pixels
+
+    # A small network is soon done with a tile, so on a large page Python's share would count.
+    is_small = sum(array.size for array in plan.expert.arrays.values()) < _SMALL_NETWORK
+    side = 256 if is_small and min(dots.shape) >= _LARGE_PAGE else 128
+    map_tiles(restore_tile, source, target, halo=restorer.halo(plan.expert), least_side=side)
+    ends = zip((0, len(plan.grid.grays) - 1), plan.solid_within, strict=True)
+    if stepped := [end for end, within in ends if within > solids.FAINT_STEP]:
+        gray = solids.eased(gray, dots, plan.grid, stepped)
+    doubts, gaps = np.concatenate(checks, 1)
+    figures = (doubts.mean(), np.sqrt(np.mean(gaps**2))) if len(doubts) else (-np.inf, 0)
+    return Attempt(plan.grid.enlarge(gray, page.shape), *map(float, figures))
+
+
+def blurred(page: np.ndarray, grid: Grid, dtype: np.dtype, *, linear: bool) -> np.ndarray:
+    """The last resort: a Gaussian blur, as wide as suits dispersed dots."""
+    dots, light = to_bytes(grid.sample(page)), Tones.of(256, linear).fixed
+
+    def blur(tile: Tile) -> np.ndarray:
+        mixed = ndimage.gaussian_filter(light.astype(np.float32).take(tile.outer), _BLUR)
+        return as_dtype(np.interp(tile.without_halo(mixed), light, _BYTES), dtype)
+
+    gray = map_tiles(blur, dots, np.empty(dots.shape, dtype), halo=_SOLID)
+    return grid.enlarge(gray, page.shape)
 
 
 class _Tables(NamedTuple):
@@ -84,36 +145,62 @@ class _Tables(NamedTuple):
 
     def gray(self, shares: np.ndarray) -> np.ndarray:
         """From the expert's output to the page's scale."""
+        if self.linear:
+            return np.interp(shares, self.shares, _BYTES)
         low, high = self.span
-        return (
-            np.interp(shares, self.shares, _BYTES) if self.linear else low + (high - low) * shares
-        )
+        return shares if (low, high) == (0, 1) else low + (high - low) * shares
 
 
-def _restore_tile(tables: _Tables, dtype: np.dtype, tile: Tile) -> np.ndarray:
+def _restore_tile(
+    tables: _Tables, dtype: np.dtype, tile: Tile, inside: np.ndarray | None
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Its pixels, and any doubts and tone gaps [2, n] of its squares that hold dots."""
     pixels, (height, width) = to_bytes(tile.outer), tile.inner.shape
-    if pixels.min() == pixels.max():
-        return tile.inner
+    if (least := pixels.min()) == (most := pixels.max()):
+        return tile.inner, []
     codes, thresholds = tables.codes.take(pixels), None
     if tables.screen is not None:
         thresholds = tile.padded(restorer.tiled(tables.screen, tile.corner, codes.shape))
-    shares = np.asarray(_infer(tables.expert, tile.padded(codes), thresholds))
+    shown = tile.padded(codes if inside is None else codes * inside)
+    if inside is not None and thresholds is not None:
+        thresholds = thresholds * tile.padded(inside)
+    shares, *checks = map(np.asarray, _infer(tables.expert, shown, thresholds))
 
     # Paper and solid ink stay exactly as they are, like the whole tiles above.
     edges = np.zeros(codes.shape, bool)
     edges[1:] = codes[1:] != codes[:-1]
     edges[:, 1:] |= codes[:, 1:] != codes[:, :-1]
-    has_dots = _any_within(tile.padded(edges), tile.halo)[:height, :width]
-    if (strays := tables.is_stray.take(to_bytes(tile.inner))).any():
-        has_dots &= ~_crowded(strays)
+    beyond = max(tile.halo - _SOLID, 0)
+    has_dots = _any_within(tile.padded(edges)[beyond:, beyond:], tile.halo - beyond)
+    has_dots = has_dots[:height, :width]
+    # In a clean two-level file, all pixels are the darkest or the lightest, and neither is a stray.
+    is_clean = np.count_nonzero(pixels == least) + np.count_nonzero(pixels == most) == pixels.size
+    if not is_clean or tables.is_stray[[least, most]].any():
+        has_dots &= ~_crowded(tables.is_stray.take(to_bytes(tile.inner)))
     gray = as_dtype(tables.gray(shares[:height, :width]), dtype)
-    return gray if has_dots.all() else np.where(has_dots, gray, tile.inner)
+    rows, cols = height // _BLOCK, width // _BLOCK
+    middles = np.s_[_BLOCK // 2 :: _BLOCK, _BLOCK // 2 :: _BLOCK]
+    counts = has_dots[middles][:rows, :cols]
+    if inside is not None:
+        squares = tile.without_halo(inside)[: rows * _BLOCK, : cols * _BLOCK]
+        counts = counts & squares.reshape(rows, _BLOCK, cols, _BLOCK).all((1, 3))
+    return (
+        gray if has_dots.all() else np.where(has_dots, gray, tile.inner),
+        [check[:, :rows, :cols][:, counts] for check in checks],
+    )
 
 
 @jax.jit
-def _infer(expert: Frozen, dots: jax.Array, thresholds: jax.Array | None) -> jax.Array:
+def _infer(expert: Frozen, dots: jax.Array, thresholds: jax.Array | None) -> tuple[jax.Array, ...]:
     batch = jax.tree.map(lambda tile: tile[None, None], (dots, thresholds))
-    return jnp.clip(restorer.apply(expert, *batch)[0, 0], 0, 1)
+    outputs = jax.lax.optimization_barrier(restorer.apply(expert, *batch))
+    shares = jnp.clip(outputs[0, 0], 0, 1)
+    if outputs.shape[1] == 1:  # An expert of an earlier release is taken at its word.
+        return (shares,)
+    halo, blocks = restorer.halo(expert), len(shares) // _BLOCK
+    gaps = shares - restorer.decode(dots[halo:-halo, halo:-halo])
+    rows = jnp.stack([restorer.doubt_in(outputs)[0], gaps]).reshape(2, blocks, _BLOCK, -1).mean(2)
+    return shares, rows.reshape(2, blocks, blocks, _BLOCK).mean(3)
 
 
 def _any_within(edges: np.ndarray, halo: int) -> np.ndarray:
@@ -133,6 +220,8 @@ def as_dtype(gray: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 def _crowded(strays: np.ndarray) -> np.ndarray:
     """The patches that are no halftone, such as a photo or a coloured margin beside one."""
+    if not strays.any():
+        return strays
     starts = [np.arange(0, length, _PATCH) for length in strays.shape]
     counts, areas = (
         np.add.reduceat(np.add.reduceat(mask, starts[0], 0, int), starts[1], 1)

@@ -1,8 +1,13 @@
-"""Chooses the expert for a region of digital dots, from what was found in it or said of it."""
+"""Lists the ways to restore digital dots, from what was found in them or said of them.
+
+The most specific recipe comes first. Each later one assumes less, and is worked out only if the
+result of the one before does not fit the dots.
+"""
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,20 +16,25 @@ from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.identify.grid import MIN_SIDE, Grid, find_grid
 from halftone_jax.forensics.identify.prints import PrintScreen, repeats_exactly
 from halftone_jax.forensics.identify.screen_matching import ScreenSet
-from halftone_jax.forensics.recipe.kernels import nearest_kernel
+from halftone_jax.forensics.recipe.kernels import estimate_kernel, nearest_kernel
 from halftone_jax.forensics.recipe.screens import screen_of
 from halftone_jax.forensics.restore.experts import Plan
-from halftone_jax.methods.catalog import METHODS, Spec, lookup
+from halftone_jax.forensics.restore.solids import solid_within
+from halftone_jax.methods.catalog import KERNELS, METHODS, Spec, lookup
 from halftone_jax.methods.diffusion.kernel import Kernel
+from halftone_jax.methods.diffusion.tap_grid import GRID, ORIGIN, weights_of
 from halftone_jax.methods.ordered import RimmedScreen, Screen
-from halftone_jax.models import restorer
+from halftone_jax.models import recipes
 from halftone_jax.models.frozen import Frozen
-from halftone_jax.models.restorer import BLIND
+from halftone_jax.models.recipes import BLIND, KERNEL, VARIED_KERNEL, Recipe
 
 Experts = Mapping[str, Frozen]
 
 _LEAST_REPEATS = 100
-_SAME_KERNEL = 0.07  # A kernel whose weights are this close to a named one's gets its expert.
+# How close to a named kernel's the weights must be for its expert: where experts can be told
+# weights, and where they cannot.
+_SAME_KERNEL, _NEAR_KERNEL = 0.02, 0.07
+_SURE_KERNEL = 0.5
 
 
 class NotRestorable(ValueError):
@@ -32,33 +42,134 @@ class NotRestorable(ValueError):
 
 
 @dataclasses.dataclass(frozen=True)
-class _Knowledge:
-    """What is known of some dots. `method` is a name in the catalog, if any fits."""
+class Knowledge:
+    """What is known of some dots.
+
+    Attributes:
+        method: A name in the catalog, if any fits.
+        kernel: One that the user gave, and that has no name.
+        thresholds: A screen's tile as it lies among the dots.
+        screens: Any rows of dots or lines.
+    """
 
     grid: Grid
     method: str | None = None
+    family: str | None = None
+    orientation: str = "upright"
+    kernel: Kernel | None = None
+    thresholds: np.ndarray | None = None
+    screens: tuple[PrintScreen, ...] = ()
+
+
+def found(dots: np.ndarray, answer: Identification) -> Knowledge:
+    """For [height, width] as `identify` saw it. Where several names fit, the likeliest is tried."""
+    rivals = [other.method for other in answer.alternatives if answer.reason]
+    fitting = (name for name in rivals if name in METHODS and METHODS[name].family == answer.family)
+    return Knowledge(
+        answer.grid or _grid(dots),
+        answer.method or next(fitting, None),
+        answer.family,
+        next(iter(answer.orientations), "upright"),
+        thresholds=answer.thresholds,
+        screens=answer.screens,
+    )
+
+
+def given(dots: np.ndarray, method: str | Spec) -> Knowledge:
+    """For upright dots [height, width] whose method the user gave."""
+    grid = _grid(dots)
+    if isinstance(method, str) and method == BLIND:
+        return Knowledge(grid, BLIND)
+    spec = lookup(method)
+    if spec == METHODS["threshold"]:
+        raise NotRestorable("a plain threshold keeps no grays")
+    name = next((name for name, entry in METHODS.items() if entry == spec), None)
+    known = Knowledge(grid, name, spec.family)
+    screen = spec.screen if isinstance(spec, RimmedScreen) else spec
+    if isinstance(screen, Screen):
+        return dataclasses.replace(known, thresholds=_placed(screen, dots, grid))
+    if isinstance(spec, Kernel) and not name:
+        return dataclasses.replace(known, kernel=spec)
+    return dataclasses.replace(known, method="dbs") if spec.family == "iterative" else known
+
+
+def plans(dots: np.ndarray, known: Knowledge, experts: Experts) -> Iterator[Plan]:
+    """For [height, width]. There may be none for rows of dots, which then want a descreening."""
+    grid, grays, name = known.grid, known.grid.grays, known.method or ""
+    plan = functools.partial(Plan, grid=grid, span=(grays[0], grays[-1]))
+    if known.family == "multitone" and name in experts:
+        # A dark or a light picture leaves some of the method's grays unused.
+        span = (0, 1) if len(grays) < getattr(METHODS[name], "levels", 2) else (grays[0], grays[-1])
+        yield plan(experts[name], span=span, thresholds=known.thresholds)
+    elif len(grays) == 2 and name != BLIND:
+        for guess in _guesses(grid.sample(dots), known, experts):
+            if expert := _expert(guess.recipe, experts):
+                yield plan(
+                    expert,
+                    orientation=guess.orientation,
+                    thresholds=guess.thresholds,
+                    solid_within=solid_within(guess.recipe.weights, guess.thresholds),
+                )
+    if known.screens and not (len(grays) > 2 and known.thresholds is not None):
+        return
+    levels = [count for count, expert in recipes.BLIND_LEVELS.items() if expert in experts]
+    if not levels:
+        raise ValueError(f"the model has no expert for this page, and no {BLIND} one")
+    step = _usual_step(dots, grid)
+    nearest = min(levels, key=lambda count: abs(np.log((count - 1) * step)))
+    yield plan(experts[recipes.BLIND_LEVELS[nearest]])
+
+
+class _Guess(NamedTuple):
+    recipe: Recipe
     orientation: str = "upright"
     thresholds: np.ndarray | None = None
 
 
-def plan_for_answer(dots: np.ndarray, answer: Identification, experts: Experts) -> Plan | None:
-    """For [height, width] as `identify` saw it. A screen without a name is measured.
+def _guesses(own: np.ndarray, known: Knowledge, experts: Experts) -> Iterator[_Guess]:
+    """For two-level dots at their own pixels."""
+    if known.thresholds is not None:
+        yield _Guess(Recipe(recipes.SCREEN), thresholds=known.thresholds)
+    elif known.method:
+        yield _Guess(Recipe.named(known.method), known.orientation)
+    elif known.kernel:
+        yield from _by_kernel(known.kernel, "upright", experts)
 
-    Returns:
-        None for rows of dots that no tile of thresholds explains, which want a descreening.
-    """
-    grid, thresholds = answer.grid or _grid(dots), answer.thresholds
-    if answer.family in ("ordered", None) and thresholds is None:
-        thresholds = _measured(grid.sample(dots), grid, answer.screens)
-        if thresholds is None and answer.screens:
-            return None
-    orientation = next(iter(answer.orientations), "upright")
-    return _plan(dots, _Knowledge(grid, answer.method, orientation, thresholds), experts)
+    may_be_screen = known.family in ("ordered", None)
+    if may_be_screen and (tile := _measured(own, known.grid, known.screens)) is not None:
+        name = recipes.MEASURED_SCREEN if recipes.MEASURED_SCREEN in experts else recipes.SCREEN
+        yield _Guess(Recipe(name), thresholds=tile)
+    if known.family in ("error_diffusion", None) and KERNEL in experts and not known.screens:
+        yield from _by_estimate(own, known, experts)
+    if known.family in (recipes.ORDERED, recipes.DOT_DIFFUSION):
+        yield _Guess(Recipe(known.family))
 
 
-def plan_for_method(dots: np.ndarray, method: str | Spec, experts: Experts) -> Plan:
-    """For upright dots [height, width] whose method the user gave."""
-    return _plan(dots, _given(dots, method), experts)
+def _by_estimate(own: np.ndarray, known: Knowledge, experts: Experts) -> Iterator[_Guess]:
+    """The kernel that the dots show: as a plain diffusion, and then as a program may vary it."""
+    estimate = estimate_kernel(own) if min(own.shape) >= MIN_SIDE else None
+    if estimate and estimate.confidence > _SURE_KERNEL:
+        kernel, orientation = estimate.spec, estimate.orientation
+        for guess in _by_kernel(kernel, orientation, experts):
+            if (guess.recipe.name, orientation) != (known.method, known.orientation):
+                yield guess
+        yield _Guess(Recipe(VARIED_KERNEL, weights_of(kernel), kernel.serpentine), orientation)
+    elif known.method and known.method in KERNELS:
+        yield _Guess(Recipe.named(known.method)._replace(name=VARIED_KERNEL), known.orientation)
+
+
+def _by_kernel(kernel: Kernel, orientation: str, experts: Experts) -> Iterator[_Guess]:
+    name, distance = nearest_kernel(kernel)
+    if distance < (_SAME_KERNEL if KERNEL in experts else _NEAR_KERNEL):
+        yield _Guess(Recipe.named(name), orientation)
+    elif all(down < GRID[0] and abs(ahead) <= ORIGIN for down, ahead in kernel.taps):
+        yield _Guess(Recipe(KERNEL, weights_of(kernel), kernel.serpentine), orientation)
+
+
+def _expert(recipe: Recipe, experts: Experts) -> Frozen | None:
+    """A file from an earlier release, or from a short run, lacks some."""
+    expert = experts.get(recipe.name)
+    return recipes.tuned(expert, recipe) if expert and "names" in expert.settings else expert
 
 
 def _measured(own: np.ndarray, grid: Grid, screens: tuple[PrintScreen, ...]) -> np.ndarray | None:
@@ -70,23 +181,6 @@ def _measured(own: np.ndarray, grid: Grid, screens: tuple[PrintScreen, ...]) -> 
     except ValueError:  # It shows no period.
         return None
     return tile if min(own.size, 512**2) >= _LEAST_REPEATS * tile.size else None
-
-
-def _given(page: np.ndarray, method: str | Spec) -> _Knowledge:
-    grid = _grid(page)
-    if isinstance(method, str) and method == BLIND:
-        return _Knowledge(grid)
-    spec = lookup(method)
-    if spec == METHODS["threshold"]:
-        raise NotRestorable("a plain threshold keeps no grays")
-    if isinstance(spec, Kernel):
-        kernel, distance = nearest_kernel(spec)
-        return _Knowledge(grid, kernel if distance < _SAME_KERNEL else None)
-    name = next((name for name, entry in METHODS.items() if entry == spec), None)
-    screen = spec.screen if isinstance(spec, RimmedScreen) else spec
-    if isinstance(screen, Screen):
-        return _Knowledge(grid, name, thresholds=_placed(screen, page, grid))
-    return _Knowledge(grid, name)
 
 
 def _grid(page: np.ndarray) -> Grid:
@@ -110,26 +204,6 @@ def _placed(screen: Screen, page: np.ndarray, grid: Grid) -> np.ndarray:
 @functools.lru_cache(maxsize=32)
 def _set_of_one(screen: Screen) -> ScreenSet:
     return ScreenSet({"": screen.tile}, {"": 1.0})
-
-
-def _plan(page: np.ndarray, known: _Knowledge, experts: Experts) -> Plan:
-    """Picks the most specific expert that there is."""
-    grays, name = known.grid.grays, known.method or ""
-    plan = functools.partial(Plan, grid=known.grid, span=(grays[0], grays[-1]))
-    if name in experts and (spec := METHODS[name]).family == "multitone":
-        # A dark or a light picture leaves some of the method's grays unused.
-        span = (0, 1) if len(grays) < getattr(spec, "levels", 2) else (grays[0], grays[-1])
-        return plan(experts[name], span=span, thresholds=known.thresholds)
-    if len(grays) == 2 and known.thresholds is not None and restorer.SCREEN in experts:
-        return plan(experts[restorer.SCREEN], thresholds=known.thresholds)
-    if len(grays) == 2 and name in experts:
-        return plan(experts[name], orientation=known.orientation)
-    levels = [count for count, expert in restorer.BLIND_LEVELS.items() if expert in experts]
-    if not levels:
-        raise ValueError(f"the model has no expert for this page, and no {BLIND} one")
-    step = _usual_step(page, known.grid)
-    nearest = min(levels, key=lambda count: abs(np.log((count - 1) * step)))
-    return plan(experts[restorer.BLIND_LEVELS[nearest]])
 
 
 def _usual_step(page: np.ndarray, grid: Grid) -> float:

@@ -19,25 +19,44 @@ from halftone_jax.forensics.identify.pages import as_pages, identify_page, layou
 from halftone_jax.forensics.identify.prints import Dpi, PrintScreen
 from halftone_jax.forensics.regions import Area
 from halftone_jax.forensics.restore.descreening import descreen
-from halftone_jax.forensics.restore.experts import as_dtype, run_plan
+from halftone_jax.forensics.restore.experts import as_dtype, blurred, run_plan
 from halftone_jax.forensics.restore.plans import (
     Experts,
+    Knowledge,
     NotRestorable,
-    plan_for_answer,
-    plan_for_method,
+    found,
+    given,
+    plans,
 )
+from halftone_jax.forensics.restore.seams import mend_seams
+from halftone_jax.forensics.restore.solids import fade_into_paper
 from halftone_jax.forensics.restore.undithering import undither
 from halftone_jax.forensics.weights import path_of
 from halftone_jax.methods.catalog import METHODS, Spec, lookup
 from halftone_jax.models import restorer
-from halftone_jax.models.restorer import BLIND
+from halftone_jax.models.recipes import BLIND
+
+_NOT_LOOKED_AT = Identification("not_halftone")
 
 
 class Restored(NamedTuple):
-    """A page, and the areas in which it differs from the halftone."""
+    """A page, and the areas in which it differs from the halftone.
+
+    Attributes:
+        may_be_linear: Whether any of their dots fit a program that mixes them in linear light.
+    """
 
     pixels: np.ndarray
     areas: list[Area]
+    may_be_linear: bool = False
+
+
+class _Options(NamedTuple):
+    """What the jobs of a page share. They note how far from white each area's dots end."""
+
+    experts: Experts
+    linear: bool
+    white_within: dict[Area, float]
 
 
 def restore(
@@ -100,21 +119,19 @@ def restore_page(
         NotRestorable: If nothing on it can be restored.
     """
     page = with_ones_as_white(page)
-    reason = "it is not a halftone"
+    # A colour page is identified even if its method is given, since it may have a palette.
+    answer = identify_page(page, dpi) if method is None or page.ndim == 3 else _NOT_LOOKED_AT
+    reason, options = answer.reason or "it is not a halftone", _Options(experts, linear, {})
     jobs: dict[Area, Callable[[np.ndarray], np.ndarray]]
     if method is None:
-        answer = identify_page(page, dpi)
-        reason = answer.reason or reason
-        undo = functools.partial(_undo_region, linear=linear, experts=experts)
-        jobs = {region.area: functools.partial(undo, region) for region in answer.regions}
-    elif page.ndim == 3 and _is_palette_picture(page):
+        jobs = {r.area: functools.partial(_undo_region, r, options) for r in answer.regions}
+    elif answer.medium == "digital" and answer.grid is None:
         name = next((name for name, spec in METHODS.items() if spec == method), None)
-        given = Identification("known", 1, name, getattr(method, "family", "error_diffusion"))
-        jobs = {Area.whole(page.shape): functools.partial(_undithered, answer=given)}
+        told = Identification("known", 1, name, getattr(method, "family", "error_diffusion"))
+        jobs = {Area.whole(page.shape): functools.partial(_undithered, answer=told)}
     else:  # The user's word is evidence enough of a halftone, but not of where it lies.
-        areas = layout_of(to_bytes(page)).areas if min(page.shape[-2:]) >= MIN_SIDE else []
-        undo = functools.partial(_undo_method, method=method, linear=linear, experts=experts)
-        jobs = dict.fromkeys(areas or [Area.whole(page.shape)], undo)
+        areas = [region.area for region in answer.regions] or _areas(page)
+        jobs = {area: functools.partial(_undo_method, method, area, options) for area in areas}
 
     pixels, done = page.astype(_gray_dtype(page)), []
     for area, job in jobs.items():
@@ -126,7 +143,10 @@ def restore_page(
             reason = str(error)
     if not done:
         raise NotRestorable(reason)
-    return Restored(pixels, done)
+    mend_seams(pixels, done)
+    for area, within in options.white_within.items():
+        fade_into_paper(pixels, area, done, within)
+    return Restored(pixels, done, any(region.may_be_linear for region in answer.regions))
 
 
 @functools.cache
@@ -139,12 +159,12 @@ def _gray_dtype(page: np.ndarray) -> np.dtype:
     return np.dtype(np.float32) if page.dtype == bool else jax.dtypes.canonicalize_dtype(page.dtype)
 
 
-def _is_palette_picture(page: np.ndarray) -> bool:
-    answer = identify_page(page)
-    return answer.medium == "digital" and answer.grid is None
+def _areas(page: np.ndarray) -> list[Area]:
+    areas = layout_of(to_bytes(page)).areas if min(page.shape[-2:]) >= MIN_SIDE else []
+    return areas or [Area.whole(page.shape)]
 
 
-def _undo_region(region: Region, crop: np.ndarray, *, linear: bool, experts: Experts) -> np.ndarray:
+def _undo_region(region: Region, options: _Options, crop: np.ndarray) -> np.ndarray:
     if region.grid is None:
         is_palette = region.medium == "digital"
         return _undithered(crop, region) if is_palette else _descreened(crop, region.screens)
@@ -155,22 +175,25 @@ def _undo_region(region: Region, crop: np.ndarray, *, linear: bool, experts: Exp
             answer = identify_area(to_bytes(dots) * region.area.mask, region.area)
         if answer.verdict == "not_halftone" or answer.grid is None:
             raise NotRestorable("it has no clean dots")
-        if not (plan := plan_for_answer(dots, answer, experts)):
-            return _descreened(dots, answer.screens)
-        return run_plan(dots, plan, _gray_dtype(dots), linear=linear)
+        return _undo_dots(dots, found(dots, answer), region.area, options)
 
     return _by_channel(undo, crop)
 
 
-def _undo_method(
-    crop: np.ndarray, method: str | Spec, *, linear: bool, experts: Experts
-) -> np.ndarray:
-    def undo(dots: np.ndarray) -> np.ndarray:
-        return run_plan(
-            dots, plan_for_method(dots, method, experts), _gray_dtype(dots), linear=linear
-        )
+def _undo_method(method: str | Spec, area: Area, options: _Options, crop: np.ndarray) -> np.ndarray:
+    return _by_channel(lambda dots: _undo_dots(dots, given(dots, method), area, options), crop)
 
-    return _by_channel(undo, crop)
+
+def _undo_dots(dots: np.ndarray, known: Knowledge, area: Area, options: _Options) -> np.ndarray:
+    """The result of the first plan that fits the dots."""
+    dtype, linear = _gray_dtype(dots), options.linear
+    for plan in plans(dots, known, options.experts):
+        if (attempt := run_plan(dots, plan, dtype, mask=area.mask, linear=linear)).fits:
+            options.white_within[area] = plan.solid_within[1]
+            return attempt.gray
+    if known.screens:
+        return _descreened(dots, known.screens)
+    return blurred(dots, known.grid, dtype, linear=linear)
 
 
 def _descreened(crop: np.ndarray, screens: tuple[PrintScreen, ...]) -> np.ndarray:

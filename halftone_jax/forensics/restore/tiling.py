@@ -29,6 +29,17 @@ class Tile(NamedTuple):
     halo: int
     margins: list[tuple[int, int]]
 
+    @property
+    def window(self) -> tuple[slice, slice]:
+        """Where `outer` lies in the page."""
+        (top, left), (height, width) = self.corner, self.outer.shape[-2:]
+        return slice(top, top + height), slice(left, left + width)
+
+    def without_halo(self, plane: np.ndarray) -> np.ndarray:
+        """The part of a plane like `outer` that lies over `inner`."""
+        top, left = (self.halo - before for before, _ in self.margins)
+        return plane[..., top : top + self.inner.shape[-2], left : left + self.inner.shape[-1]]
+
     def padded(self, planes: np.ndarray, mode: Any = "constant") -> np.ndarray:
         """Planes of the size of `outer`, filled up to a whole tile in one of `np.pad`'s modes."""
         if not any(map(any, self.margins)):
@@ -43,13 +54,15 @@ def map_tiles(
     *,
     halo: int,
     side: int = 0,
+    least_side: int = _LEAST_SIDE,
 ) -> np.ndarray:
     """Fills and returns `target`, of the height and width of `source` [..., height, width].
 
     The function gives the pixels for a tile's `inner`, and may give more to the right and below.
-    Without a `side`, tiles are as large as suits the back end.
+    Without a `side`, tiles are as large as suits the back end, and grow to `least_side` if the
+    page needs it.
     """
-    side = side or _side_for(source.shape[-2:])
+    side = side or _side_for(source.shape[-2:], least_side)
 
     def run(start: tuple[int, ...]) -> None:
         inner: Any = ..., *(slice(at, at + side) for at in start)
@@ -66,9 +79,9 @@ def map_tiles(
     return target
 
 
-def _side_for(shape: tuple[int, ...]) -> int:
+def _side_for(shape: tuple[int, ...], least: int) -> int:
     """A power of two, so that there are few compilations."""
-    side = _LEAST_SIDE
-    while side < max(shape) and (2 * side) ** 2 <= backend.policy().per_step(_BYTES_PER_PIXEL):
+    side, most = _LEAST_SIDE, max(least**2, backend.policy().per_step(_BYTES_PER_PIXEL))
+    while side < max(shape) and (2 * side) ** 2 <= most:
         side *= 2
     return side
