@@ -19,6 +19,7 @@ Taps = tuple[tuple[int, int], ...]
 SHARE_BITS = 14  # A share times a 16-bit error fits 32 bits.
 BLOCK = 8  # The two-level pixels that fill a byte.
 _GUARD_BITS = 8
+_MIDDLE = 1 << 15
 
 
 def to_shares(fractions: Any, bits: int = SHARE_BITS) -> Any:
@@ -60,10 +61,20 @@ class Quantizer:
         nearest = jnp.asarray(grays[index] << 8 | index, jnp.int32)
         return cls(nearest, 4 if len(grays) <= 16 else 8, bounds)
 
-    def value(self, pixel: jax.Array, received: jax.Array) -> jax.Array:
+    def value(self, pixel: jax.Array | None, received: jax.Array) -> jax.Array:
         """A pixel plus the sum of share * error that it received."""
-        value = pixel + ((received + (1 << SHARE_BITS - 1)) >> SHARE_BITS)
+        rounded = (received + (1 << SHARE_BITS - 1)) >> SHARE_BITS
+        value = rounded + (_MIDDLE if pixel is None else pixel)
         return value if self.bounds is None else jnp.clip(value, *self.bounds)
+
+    def folded(self, pixel: jax.Array, received: jax.Array) -> tuple[jax.Array | None, jax.Array]:
+        """Arguments for the same `value`, as one number if errors are sure to leave room for it.
+
+        That shortens the chain from one pixel of a row to the next.
+        """
+        if self.bounds is not None or self.channels:
+            return pixel, received
+        return None, received + (pixel - _MIDDLE << SHARE_BITS)
 
     def choose(self, value: jax.Array) -> jax.Array:
         """A gray is so quickly rounded that its value can stand for the choice."""

@@ -99,11 +99,12 @@ def _scan(
     def run_row(row: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
         past_errors, past_shares, handovers, results, out = state
         cols = lefts[None] + jnp.arange(width)[:, None]
-        notes = weighting.notes(read_pixels(words, row, dtype), row, cols)
+        pixels = read_pixels(words, row, dtype)
+        notes = weighting.notes(pixels, row, cols)
         if notes.shares is not None:
             past_shares = remember(past_shares, row, notes.shares)
-        received = from_above(row, (past_errors, past_shares))
-        run = _Run(notes, received, size[1] - lefts, weighting, direction(row), quantizer, taps)
+        given = quantizer.folded(pixels, from_above(row, (past_errors, past_shares)))
+        run = _Run(notes, given, size[1] - lefts, weighting, direction(row), quantizer, taps)
         if lanes > images:
             handed, results = _join_strips(run, handovers[0], results, images)
             handovers = [*handovers[1:], handed]
@@ -126,7 +127,7 @@ class _Run(NamedTuple):
     """The serial part of a row. `lengths` are the real pixels in each lane."""
 
     notes: Notes
-    from_above: jax.Array
+    given: tuple[jax.Array | None, jax.Array]  # The pixels, and the errors from above.
     lengths: jax.Array
     weighting: Weighting
     direction: Any
@@ -150,8 +151,8 @@ class _Run(NamedTuple):
         def run_pixel(step: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
             pending, results = state
             col = first + self.direction * step
-            note, received = _read((self.notes, self.from_above), col, start, count)
-            value = self.quantizer.value(note.pixel, received + pending[0])
+            note, (pixel, received) = _read((self.notes, self.given), col, start, count)
+            value = self.quantizer.value(pixel, received + pending[0])
             choice = self.quantizer.choose(note.judged(value))
             error = self.quantizer.error(value, choice)
             error = error if count == 1 else jnp.where(col < lengths, error, 0)

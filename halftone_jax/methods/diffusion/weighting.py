@@ -23,7 +23,6 @@ _TABLE_BITS = 12
 class Notes(NamedTuple):
     """What is known of some pixels before any error reaches them."""
 
-    pixel: jax.Array
     shares: jax.Array | None = None  # In a form that the weighting's `share` reads.
     raised_by: jax.Array | None = None
 
@@ -38,7 +37,7 @@ class FixedWeighting(NamedTuple):
     shares: jax.Array
 
     def notes(self, pixels: jax.Array, row: jax.Array, cols: jax.Array) -> Notes:
-        return Notes(pixels)
+        return Notes()
 
     def share(self, tap: int, packed: Any) -> jax.Array:
         return self.shares[tap]
@@ -59,14 +58,14 @@ class VariableWeighting:
         # One look-up fetches all, because look-ups do not vectorise.
         entries = entries_at(_packed_table(self.kernel), gray.astype(jnp.uint8))
         if self.kernel.modulation is None:
-            return Notes(pixels, entries)
+            return Notes(entries)
         noise = pixel_noise(self.seeds, row, cols) >> 25
         hundredths = noise.astype(jnp.int32).reshape(entries.shape) * (entries & 127)
         # The least gap between tones stands for 255. The threshold starts at 128, not 127.5.
         tones = self.tones
         gap = tones.spacing[0] if isinstance(tones, Inks) else int(np.diff(tones.fixed).min())
         per_hundredth = (gap * 2**13 + 6375 // 2) // 6375  # Which is gap / 255 / 100 << 15.
-        return Notes(pixels, entries, (hundredths * per_hundredth >> 15) - (-gap // 510))
+        return Notes(entries, (hundredths * per_hundredth >> 15) - (-gap // 510))
 
     def _way(self, pixels: jax.Array) -> jax.Array:
         """The gray that picks the weights: a colour's green, or the way between two levels."""
