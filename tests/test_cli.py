@@ -356,10 +356,12 @@ def test_the_cache_is_private_and_mends_itself_and_libraries_stay_quiet():
     status, [error] = finish(start(line))
     assert "in/b.tif: the file is damaged" in error
     assert Path("home/halftone-jax").stat().st_mode & 0o777 == 0o700
-    entry = max(Path("home/halftone-jax").iterdir(), key=os.path.getsize)
-    os.truncate(entry, 50)
+    entries = list(Path("home/halftone-jax").iterdir())
+    assert {entry.name[:3] for entry in entries} == {"jit", "pro"}  # JAX's, and our own.
+    for entry in entries:
+        os.truncate(entry, 50)
     assert finish(start(line)) == (status, [error])
-    assert entry.stat().st_size > 50
+    assert all(entry.stat().st_size > 50 for entry in entries)
 
 
 def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):

@@ -31,7 +31,7 @@ import numpy as np
 from absl import flags
 
 from halftone_jax import images
-from halftone_jax.cli import console, conversion
+from halftone_jax.cli import console, conversion, programs
 from halftone_jax.core.pixels import to_bytes
 from halftone_jax.images import IndexedPage, Page, Source, palettes, resizing
 from halftone_jax.images.indexed import DEPTHS
@@ -120,7 +120,7 @@ def _to_levels() -> conversion.Transform:
     jax.eval_shape(lambda: halftone(np.zeros((0, 8, 8), np.uint8), *options))
 
     def dither(_: Source, page: Page) -> Page:
-        dots = to_bytes(halftone_any_size(page.pixels, *options, key))
+        dots = to_bytes(halftone_any_size(page.pixels, *options, key, through=programs.stored))
         return dataclasses.replace(page, pixels=dots)
 
     return dither
@@ -152,7 +152,7 @@ def _to_palette(depth: int | None, resize: Callable[[Page], Page]) -> conversion
         else:
             palette = Palette(palettes.choose_colours([page], count))
         rgb = np.moveaxis(np.broadcast_to(page.pixels, (3, *page.pixels.shape[-2:])), 0, 2)
-        indices = palette_indices(rgb, spec, palette, linear, key)
+        indices = palette_indices(rgb, spec, palette, linear, key, through=programs.stored)
         return IndexedPage(indices, palette.codes, page.dpi, page.opaque, page.timing)
 
     return dither

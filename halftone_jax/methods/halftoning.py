@@ -26,7 +26,9 @@ from halftone_jax.methods.noise import seeds_of
 from halftone_jax.methods.riemersma import Riemersma, riemersma
 from halftone_jax.methods.tones import Levels, Tones
 
-_TWO_LEVEL_ENGINES: dict[type, Callable[..., jax.Array]] = {
+Render = Callable[..., jax.Array]
+
+_TWO_LEVEL_ENGINES: dict[type, Render] = {
     DotDiffusion: dot_diffuse,
     DBS: direct_binary_search,
     Riemersma: riemersma,
@@ -79,10 +81,12 @@ def halftone_any_size(
     key: jax.Array | None = None,
     *,
     palette: Any = None,
+    through: Callable[[Render], Render] = lambda render: render,
 ) -> np.ndarray:
     """The dots of `halftone`, from and to NumPy, without a compilation for every new size.
 
     A batch, such as the channels [3, height, width] of a page, goes one image at a time.
+    `through` wraps the compiled function, as the command does to load it from its cache.
     """
     if (
         palette is None
@@ -93,7 +97,7 @@ def halftone_any_size(
         # The channels of so narrow a page would be taken for one with its channels last.
         return np.stack([halftone_any_size(plane, method, levels, linear, key) for plane in image])
     spec, pixels = lookup(method), as_image(image, colour=palette is not None)
-    return _each_padded(_render, pixels, spec, _tones(spec, levels, linear, palette), key)
+    return _each_padded(through(_render), pixels, spec, _tones(spec, levels, linear, palette), key)
 
 
 def palette_indices(
@@ -102,15 +106,16 @@ def palette_indices(
     palette: Any,
     linear: bool = False,
     key: jax.Array | None = None,
+    *,
+    through: Callable[[Render], Render] = lambda render: render,
 ) -> np.ndarray:
     """As `halftone_any_size`, but gives each pixel's uint8 index in the palette, as files do."""
     spec, pixels = lookup(method), as_image(image, colour=True)
-    render = functools.partial(_render, as_indices=True)
-    return _each_padded(render, pixels, spec, _tones(spec, None, linear, palette), key)
+    return _each_padded(through(_indices), pixels, spec, _tones(spec, None, linear, palette), key)
 
 
 def _each_padded(
-    render: Callable[..., jax.Array],
+    render: Render,
     pixels: Image,
     spec: Spec,
     tones: Tones | Inks,
@@ -201,6 +206,10 @@ def _render(
     size = jnp.array(shape, jnp.int32) if size is None else size
     ranks = _ranks(gray, spec, tones, seeds, size).reshape(*batch, *shape)
     return tones.indices(ranks) if as_indices else tones.paint(ranks, image.dtype)
+
+
+def _indices(*args: Any, **keywords: Any) -> jax.Array:
+    return _render(*args, **keywords, as_indices=True)
 
 
 def _ranks(gray: jax.Array, spec: Spec, tones: Any, seeds: jax.Array, size: jax.Array) -> jax.Array:
