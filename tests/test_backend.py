@@ -10,6 +10,7 @@ from jax.tree_util import Partial
 
 import halftone_jax as hj
 from halftone_jax.core import backend, cores
+from halftone_jax.models import class_matrices, patch_classifier, regression
 
 
 def cnn(images):
@@ -30,6 +31,8 @@ FAMILIES = {
         for name in ("stucki", "stucki_serpentine", "zhou_fang", "riemersma", "knuth", "dbs")
     },
     "screen": lambda images: hj.halftone(images, "bayer_4"),
+    "noise": lambda images: hj.halftone(images, "random", 3),
+    "soft_screen": lambda images: hj.soft_halftone(images, "bayer_4"),
     "gradient": lambda images: jax.grad(soft_dots)(images / 255),
     "palette_kernel": in_colour("floyd_steinberg"),
     "palette_screen": in_colour("bayer_4"),
@@ -132,6 +135,58 @@ def test_a_batch_over_the_memory_cap_goes_in_parts():
         found = cores.over_batch(Partial(work), (9,), images, keys, work=1000)
     assert seen == [(3, False)] * 3
     np.testing.assert_equal(jax.device_get(found), (images, np.asarray(jax.random.key_data(keys))))
+
+
+def watch(monkeypatch, module, name):
+    """For each call of the function from now on, whether it runs by a CPU's policy."""
+    function, calls = getattr(module, name), []
+
+    def watched(*args):
+        calls.append(backend.policy().is_cpu)
+        return function(*args)
+
+    monkeypatch.setattr(module, name, watched)
+    return calls
+
+
+def samples(count):
+    labels = np.arange(count) % 3
+    return np.random.default_rng(0).normal(labels[:, None], 0.5, (count, 4)), labels
+
+
+def test_srkda_sums_its_samples_alike_in_one_step(monkeypatch):
+    features, labels = samples(3000)
+    steps = watch(monkeypatch, regression, "_accumulate")
+
+    def distances(policy):
+        with backend.assuming(policy):
+            model = hj.srkda.fit(features, labels, rank=8, gamma=1, ridge=0.1)
+            return hj.srkda.distances(model, features)
+
+    np.testing.assert_allclose(distances(backend.ACCELERATOR), distances(backend.CPU), atol=1e-2)
+    assert steps == [False, True, True, True]
+
+
+def test_a_kernel_matrix_over_the_memory_cap_and_a_descent_by_samples_stay_on_the_cpu(monkeypatch):
+    solves = watch(monkeypatch, regression, "_solve_exact")
+    descents = watch(monkeypatch, class_matrices, "_descend")
+    for cap in 1 << 20, 1 << 18:
+        with backend.assuming(backend.ACCELERATOR._replace(call_bytes=cap)):
+            hj.srkda.fit(*samples(200), ridge=0.1)
+            class_matrices.fit(*samples(200), outer=1)
+    assert (solves, descents) == ([False, True], [True, True])
+
+
+def test_the_patches_of_a_batch_vote_alike_in_one_step(monkeypatch):
+    model = hj.CNN(3, widths=(2,), hidden=4, patch_size=32, rngs=nnx.Rngs(0))
+    classifier = patch_classifier.PatchClassifier(tuple("abc"), model)
+    dots = np.random.default_rng(0).integers(0, 2, (40, 64, 64), bool)
+    expected = classifier.vote(dots)
+    steps = watch(monkeypatch, patch_classifier, "class_probabilities")
+    with backend.assuming(backend.ACCELERATOR):
+        found = classifier.vote(dots)
+    assert steps == [False]
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), found, expected)
 
 
 def test_a_page_is_restored_alike_in_one_tile(monkeypatch):

@@ -35,6 +35,12 @@ class Policy(NamedTuple):
         """How many items of this working size to take at once."""
         return max(1, self.step_bytes // item_bytes)
 
+    def chunk(self, count: int, least: int, item_bytes: int) -> int:
+        """The length to cut and pad so many items to: `least`, doubled as far as a step allows."""
+        while least < count and 2 * least <= self.per_step(item_bytes):
+            least *= 2
+        return least
+
 
 CPU = Policy()
 ACCELERATOR = Policy(

@@ -13,6 +13,7 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from halftone_jax.core import backend
 from halftone_jax.models.regression import dot
 
 _RANK_TOLERANCE = 1e-6
@@ -65,9 +66,10 @@ def fit(
     rows = rows @ axes
     eta = step / (2 * (rows**2).sum(1).max())
     targets = np.eye(labels.max() + 1, dtype=np.float32)[labels]
-    matrices, error, passes = _descend(
-        rows.astype(np.float32), targets, eta, inner, outer, inner_tolerance, outer_tolerance
-    )
+    with backend.placed(1):
+        matrices, error, passes = _descend(
+            rows.astype(np.float32), targets, eta, inner, outer, inner_tolerance, outer_tolerance
+        )
     matrices = (np.asarray(matrices) @ axes.T).reshape(-1, *samples.shape[1:])
     return Descent(jnp.asarray(matrices, jnp.float32), error, passes)
 
@@ -75,7 +77,8 @@ def fit(
 def scores(matrices: Float[Array, "c ..."], samples: ArrayLike) -> Float[Array, "n c"]:
     """The dot product of each sample with each class's matrix (eq. 22)."""
     flat = matrices.reshape(len(matrices), -1)
-    return jax.block_until_ready(dot(jnp.reshape(samples, (-1, flat.shape[1])), flat.T))
+    with backend.placed(0, matrices, samples):  # It takes no longer than sending the samples.
+        return jax.block_until_ready(dot(jnp.reshape(samples, (-1, flat.shape[1])), flat.T))
 
 
 def _whitening_axes(rows: np.ndarray) -> np.ndarray:

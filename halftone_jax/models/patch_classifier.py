@@ -11,7 +11,7 @@ from flax import nnx
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from halftone_jax.core import cores, files, jax_pixels, storage, user_code
+from halftone_jax.core import backend, cores, files, jax_pixels, storage, user_code
 from halftone_jax.features import patches
 from halftone_jax.models import frozen, networks, version_1
 from halftone_jax.models.cnn import CNN
@@ -20,6 +20,7 @@ from halftone_jax.models.own_network import OwnNetwork
 PatchNetwork = CNN | OwnNetwork
 
 KIND, _VERSION = "patch_classifier", 2
+_BYTES_PER_PIXEL = 512  # That a network works on.
 MOST_CANDIDATES = 1024
 """A larger image is sampled evenly, so that it takes no longer."""
 
@@ -99,12 +100,15 @@ class PatchClassifier:
             ValueError: If they are smaller than a patch.
         """
         images = np.asarray(jax_pixels.as_image(halftones, check_range=False))
-        chosen = [self._effective(image) for image in images.reshape(-1, *images.shape[-2:])]
+        with backend.placed(1):
+            chosen = [self._effective(image) for image in images.reshape(-1, *images.shape[-2:])]
         owners = np.repeat(np.arange(len(chosen)), [len(pixels) for pixels in chosen])
         probabilities = np.zeros((len(owners), len(self.classes)), np.float32)
         if len(owners):
-            pixels = _fill(np.concatenate(chosen), len(owners) + -len(owners) % _AT_ONCE)
-            parts = np.split(pixels, len(pixels) // _AT_ONCE)
+            memory = _BYTES_PER_PIXEL * self.model.patch_size**2
+            at_once = backend.policy().chunk(len(owners), _AT_ONCE, memory)
+            pixels = _fill(np.concatenate(chosen), len(owners) + -len(owners) % at_once)
+            parts = np.split(pixels, len(pixels) // at_once)
             outputs = cores.each(lambda part: class_probabilities(part, self.model), parts)
             probabilities = np.concatenate(outputs)[: len(owners)]
         shape = *images.shape[:-2], len(self.classes)

@@ -15,11 +15,14 @@ import numpy as np
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Float
 
+from halftone_jax.core import backend
+
 dot = functools.partial(jnp.matmul, precision="highest")  # Accelerators default to fewer bits.
 
 MAX_EXACT = 32768  # Each copy of the kernel matrix is then 4 GiB.
 
 _CHUNK = 1024
+_ROW_BYTES = 1 << 15  # Two copies of the kernel between a row and 4,096 landmarks.
 _BANDS = 4
 _EPSILON = float(np.finfo(np.float32).eps)
 _TOLERANCE = 0.02  # Of rounding noise in the embedding, where the classes lie 2 or more apart.
@@ -42,7 +45,8 @@ def basis(rows: Array, landmarks: Array | None, gamma: float) -> Float[Array, "n
 
 def chunks(rows: np.ndarray) -> Iterator[np.ndarray]:
     """Pieces padded with zeros to a few sizes, which bounds both memory and compilations."""
-    size = _CHUNK if len(rows) > _CHUNK // 16 else _CHUNK // 16
+    least = _CHUNK if len(rows) > _CHUNK // 16 else _CHUNK // 16
+    size = backend.policy().chunk(len(rows), least, _ROW_BYTES)
     for start in range(0, len(rows), size):
         chunk = rows[start : start + size]
         yield np.pad(chunk, ((0, size - len(chunk)), (0, 0)))
@@ -89,7 +93,12 @@ def exact(rows: np.ndarray, class_of: np.ndarray, targets: np.ndarray, gamma: fl
             f"the exact solve takes at most {MAX_EXACT} samples, got {len(rows)}; give a rank"
         )
     landmarks = jnp.asarray(rows)
-    solve = functools.partial(_solve_exact, landmarks, _members(class_of), targets, gamma)
+
+    def solve(ridge: float) -> tuple[Array, Array]:
+        fits = 3 * 4 * len(rows) ** 2 <= backend.policy().call_bytes
+        with backend.placed(len(rows) ** 2 if fits else 0):
+            return _solve_exact(landmarks, _members(class_of), targets, gamma, ridge)
+
     return Problem(landmarks, solve)
 
 
