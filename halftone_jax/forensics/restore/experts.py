@@ -1,6 +1,8 @@
 """Runs an expert over a page of digital dots, checks it, and keeps what is no halftone as it is."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -12,6 +14,7 @@ from halftone_jax.core.pixels import to_bytes, white_of
 from halftone_jax.features.orientations import to_upright
 from halftone_jax.forensics.identify.grid import Grid
 from halftone_jax.forensics.restore import solids
+from halftone_jax.forensics.restore.lattices import Lattice
 from halftone_jax.forensics.restore.tiling import Tile, map_tiles
 from halftone_jax.methods.tones import Tones
 from halftone_jax.models import restorer
@@ -38,6 +41,7 @@ class Plan:
         span: The grays that stand for the expert's black and white.
         orientation: To be undone for the expert.
         thresholds: A screen's tile, as it lies among the dots.
+        waves: Those of a `Lattice`, if the thresholds are its table and no tile.
         solid_within: How far from black and from white the method still makes no dots.
     """
 
@@ -46,6 +50,7 @@ class Plan:
     span: tuple[float, float]
     orientation: str = "upright"
     thresholds: np.ndarray | None = None
+    waves: np.ndarray | None = None
     solid_within: tuple[float, float] = (0, 0)
 
 
@@ -117,12 +122,13 @@ class _Tables(NamedTuple):
         codes: The expert's input.
         is_stray: Whether it is too far from the halftone's grays to be a dot.
         shares: How far it lies from the expert's black to its white, in the light that dots mix in.
+        screen: From a corner and a shape to the encoded thresholds there.
     """
 
     codes: np.ndarray
     is_stray: np.ndarray
     shares: np.ndarray
-    screen: np.ndarray | None
+    screen: Callable[[tuple[int, int], tuple[int, ...]], np.ndarray] | None
     expert: Frozen
     span: tuple[float, float]
     linear: bool
@@ -137,7 +143,7 @@ class _Tables(NamedTuple):
             codes=restorer.encode(np.interp(nearest, _BYTES, shares)),
             is_stray=abs(_BYTES - nearest) > _STRAY * np.diff(plan.grid.grays).max(),
             shares=shares,
-            screen=None if plan.thresholds is None else restorer.encode(plan.thresholds),
+            screen=_screen(plan),
             expert=jax.device_put(plan.expert),
             span=plan.span,
             linear=linear,
@@ -151,6 +157,17 @@ class _Tables(NamedTuple):
         return shares if (low, high) == (0, 1) else low + (high - low) * shares
 
 
+def _screen(plan: Plan) -> Callable[..., np.ndarray] | None:
+    if plan.thresholds is None:
+        return None
+    codes = restorer.encode(plan.thresholds)
+    return (
+        functools.partial(restorer.tiled, codes)
+        if plan.waves is None
+        else Lattice(codes, plan.waves).laid
+    )
+
+
 def _restore_tile(
     tables: _Tables, dtype: np.dtype, tile: Tile, inside: np.ndarray | None
 ) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -160,7 +177,7 @@ def _restore_tile(
         return tile.inner, []
     codes, thresholds = tables.codes.take(pixels), None
     if tables.screen is not None:
-        thresholds = tile.padded(restorer.tiled(tables.screen, tile.corner, codes.shape))
+        thresholds = tile.padded(tables.screen(tile.corner, codes.shape))
     shown = tile.padded(codes if inside is None else codes * inside)
     if inside is not None and thresholds is not None:
         thresholds = thresholds * tile.padded(inside)

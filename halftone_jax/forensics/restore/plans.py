@@ -14,11 +14,11 @@ import numpy as np
 from halftone_jax.features.busy_tiles import busy_tiles
 from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.identify.grid import MIN_SIDE, Grid, find_grid
-from halftone_jax.forensics.identify.prints import PrintScreen, repeats_exactly
+from halftone_jax.forensics.identify.prints import PrintScreen
 from halftone_jax.forensics.identify.screen_matching import ScreenSet
 from halftone_jax.forensics.recipe.kernels import estimate_kernel, nearest_kernel
-from halftone_jax.forensics.recipe.screens import screen_of
 from halftone_jax.forensics.restore.experts import Plan
+from halftone_jax.forensics.restore.lattices import measure_lattice
 from halftone_jax.forensics.restore.solids import solid_within
 from halftone_jax.methods.catalog import KERNELS, METHODS, Spec, lookup
 from halftone_jax.methods.diffusion.kernel import Kernel
@@ -30,7 +30,6 @@ from halftone_jax.models.recipes import BLIND, KERNEL, VARIED_KERNEL, Recipe
 
 Experts = Mapping[str, Frozen]
 
-_LEAST_REPEATS = 100
 # How close to a named kernel's the weights must be for its expert: where experts can be told
 # weights, and where they cannot.
 _SAME_KERNEL, _NEAR_KERNEL = 0.02, 0.07
@@ -50,6 +49,7 @@ class Knowledge:
         kernel: One that the user gave, and that has no name.
         thresholds: A screen's tile as it lies among the dots.
         screens: Any rows of dots or lines.
+        may_be_print: Whether they may have gone through paper, so that only a clean screen counts.
     """
 
     grid: Grid
@@ -59,6 +59,7 @@ class Knowledge:
     kernel: Kernel | None = None
     thresholds: np.ndarray | None = None
     screens: tuple[PrintScreen, ...] = ()
+    may_be_print: bool = False
 
 
 def found(dots: np.ndarray, answer: Identification) -> Knowledge:
@@ -72,6 +73,7 @@ def found(dots: np.ndarray, answer: Identification) -> Knowledge:
         next(iter(answer.orientations), "upright"),
         thresholds=answer.thresholds,
         screens=answer.screens,
+        may_be_print=answer.medium == "print",
     )
 
 
@@ -108,9 +110,11 @@ def plans(dots: np.ndarray, known: Knowledge, experts: Experts) -> Iterator[Plan
                     expert,
                     orientation=guess.orientation,
                     thresholds=guess.thresholds,
+                    waves=guess.waves,
                     solid_within=solid_within(guess.recipe.weights, guess.thresholds),
                 )
-    if known.screens and not (len(grays) > 2 and known.thresholds is not None):
+    is_multitone_screen = len(grays) > 2 and known.thresholds is not None
+    if known.may_be_print or (known.screens and not is_multitone_screen):
         return
     levels = [count for count, expert in recipes.BLIND_LEVELS.items() if expert in experts]
     if not levels:
@@ -124,6 +128,7 @@ class _Guess(NamedTuple):
     recipe: Recipe
     orientation: str = "upright"
     thresholds: np.ndarray | None = None
+    waves: np.ndarray | None = None
 
 
 def _guesses(own: np.ndarray, known: Knowledge, experts: Experts) -> Iterator[_Guess]:
@@ -135,10 +140,12 @@ def _guesses(own: np.ndarray, known: Knowledge, experts: Experts) -> Iterator[_G
     elif known.kernel:
         yield from _by_kernel(known.kernel, "upright", experts)
 
-    may_be_screen = known.family in ("ordered", None)
-    if may_be_screen and (tile := _measured(own, known.grid, known.screens)) is not None:
-        name = recipes.MEASURED_SCREEN if recipes.MEASURED_SCREEN in experts else recipes.SCREEN
-        yield _Guess(Recipe(name), thresholds=tile)
+    # Whatever the family seems to be: gradient noise can pass for a diffusion.
+    if min(own.shape) >= MIN_SIDE and (lattice := measure_lattice(own, known.grid)):
+        for name in (recipes.SCREEN, recipes.MEASURED_SCREEN)[lattice.is_rough :]:
+            yield _Guess(Recipe(name), thresholds=lattice.table, waves=lattice.waves)
+    if known.may_be_print:
+        return
     if known.family in ("error_diffusion", None) and KERNEL in experts and not known.screens:
         yield from _by_estimate(own, known, experts)
     if known.family in (recipes.ORDERED, recipes.DOT_DIFFUSION):
@@ -170,17 +177,6 @@ def _expert(recipe: Recipe, experts: Experts) -> Frozen | None:
     """A file from an earlier release, or from a short run, lacks some."""
     expert = experts.get(recipe.name)
     return recipes.tuned(expert, recipe) if expert and "names" in expert.settings else expert
-
-
-def _measured(own: np.ndarray, grid: Grid, screens: tuple[PrintScreen, ...]) -> np.ndarray | None:
-    """The screen's thresholds, if it repeats often enough for the picture to average out."""
-    if screens and grid.scale == 1 and not repeats_exactly(grid.indices(own), screens):
-        return None
-    try:
-        tile = screen_of(own, grid, None).spec.tile
-    except ValueError:  # It shows no period.
-        return None
-    return tile if min(own.size, 512**2) >= _LEAST_REPEATS * tile.size else None
 
 
 def _grid(page: np.ndarray) -> Grid:

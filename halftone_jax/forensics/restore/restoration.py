@@ -1,5 +1,6 @@
 """`restore`: turns each halftoned region of a page back into continuous tone, and nothing else."""
 
+import dataclasses
 import functools
 import warnings
 from collections.abc import Callable
@@ -10,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from halftone_jax.core.pixels import to_bytes, with_ones_as_white
+from halftone_jax.core.pixels import is_two_level, to_bytes, with_ones_as_white
 from halftone_jax.features.channels import channels_of
 from halftone_jax.forensics.identify.answers import Identification, Region
-from halftone_jax.forensics.identify.grid import MIN_SIDE
+from halftone_jax.forensics.identify.grid import MIN_SIDE, Grid
 from halftone_jax.forensics.identify.media import identify_area
 from halftone_jax.forensics.identify.pages import as_pages, identify_page, layout_of
 from halftone_jax.forensics.identify.prints import Dpi, PrintScreen
@@ -37,6 +38,7 @@ from halftone_jax.models import restorer
 from halftone_jax.models.recipes import BLIND
 
 _NOT_LOOKED_AT = Identification("not_halftone")
+_COARSE = 4  # Pixels from dot to dot.
 
 
 class Restored(NamedTuple):
@@ -165,6 +167,8 @@ def _areas(page: np.ndarray) -> list[Area]:
 
 
 def _undo_region(region: Region, options: _Options, crop: np.ndarray) -> np.ndarray:
+    if crop.ndim == 2 and _may_be_digital(region) and is_two_level(crop):
+        region = dataclasses.replace(region, grid=Grid((0.0, 1.0)))
     if region.grid is None:
         is_palette = region.medium == "digital"
         return _undithered(crop, region) if is_palette else _descreened(crop, region.screens)
@@ -180,6 +184,15 @@ def _undo_region(region: Region, options: _Options, crop: np.ndarray) -> np.ndar
     return _by_channel(undo, crop)
 
 
+def _may_be_digital(region: Region) -> bool:
+    """A digital screen that drifts against the pixels is taken for a 1-bit scan of a print.
+
+    That does no harm for the coarse dots of one ink, which the descreener knows best.
+    """
+    is_usual = [len(s.waves) == 2 and s.pitch >= _COARSE for s in region.screens] == [True]
+    return region.medium == "print" and (region.area.medium == "digital" or not is_usual)
+
+
 def _undo_method(method: str | Spec, area: Area, options: _Options, crop: np.ndarray) -> np.ndarray:
     return _by_channel(lambda dots: _undo_dots(dots, given(dots, method), area, options), crop)
 
@@ -187,11 +200,11 @@ def _undo_method(method: str | Spec, area: Area, options: _Options, crop: np.nda
 def _undo_dots(dots: np.ndarray, known: Knowledge, area: Area, options: _Options) -> np.ndarray:
     """The result of the first plan that fits the dots."""
     dtype, linear = _gray_dtype(dots), options.linear
-    for plan in plans(dots, known, options.experts):
+    for plan in plans(area.within(area).cut_from(dots), known, options.experts):
         if (attempt := run_plan(dots, plan, dtype, mask=area.mask, linear=linear)).fits:
             options.white_within[area] = plan.solid_within[1]
             return attempt.gray
-    if known.screens:
+    if known.screens or known.may_be_print:
         return _descreened(dots, known.screens)
     return blurred(dots, known.grid, dtype, linear=linear)
 
