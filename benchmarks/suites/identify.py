@@ -67,5 +67,5 @@ def _commands(folder: Path) -> Iterator[Comparison]:
         "`halftone-jax identify`, 200 files of 200 sizes",
         lambda: call(*_COMMAND, folder / "mixed"),
         {"200 of one size": lambda: call(*_COMMAND, folder / "same")},
-        rounds=3,
+        rounds=1,
     )
