@@ -43,7 +43,8 @@ def stored(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
 
 def _folder() -> Path | None:
     """JAX's cache, if it is a local folder. With several devices, a program is bound to one."""
-    name = jax.config.jax_enable_compilation_cache and jax.config.jax_compilation_cache_dir
+    config: Any = jax.config
+    name = config.jax_enable_compilation_cache and config.jax_compilation_cache_dir
     is_one_cpu = [device.platform for device in jax.devices()] == ["cpu"]
     return Path(name) if name and os.path.isdir(name) and is_one_cpu else None
 
