@@ -352,12 +352,13 @@ def test_the_cache_is_private_and_mends_itself_and_libraries_stay_quiet():
     with open("in/b.tif", "r+b") as file:
         file.seek(8)
         file.write(bytes(40))  # libtiff has its own say about this.
-    line = "dither in out --method=bayer_2"
+    line = "dither in out --method=bayer_2 --seed=1"
     status, [error] = finish(start(line))
     assert "in/b.tif: the file is damaged" in error
     assert Path("home/halftone-jax").stat().st_mode & 0o777 == 0o700
     entries = list(Path("home/halftone-jax").iterdir())
     assert {entry.name[:3] for entry in entries} == {"jit", "pro"}  # JAX's, and our own.
+    assert not any("stored_program" in entry.name for entry in entries)
     for entry in entries:
         os.truncate(entry, 50)
     assert finish(start(line)) == (status, [error])

@@ -6,12 +6,13 @@ JAX's own cache goes by the traced program, and tracing takes a third of a run o
 import contextlib
 import functools
 import hashlib
+import math
 import os
 import pickle
 import platform
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -57,15 +58,28 @@ def _program(folder: Path, function: Any, tree: Any, types: tuple[Any, ...]) -> 
         parts = pickle.loads(zlib.decompress(path.read_bytes()))
         return serialize_executable.deserialize_and_load(*parts)
 
-    def of_leaves(*leaves: Any) -> jax.Array:
+    def stored_program(*leaves: Any) -> jax.Array:
         args, keywords = tree.unflatten(leaves)
         return function(*args, **keywords)
 
-    program = jax.jit(of_leaves).lower(*types).compile()
+    with _kept_out_of_jax_cache():
+        program = jax.jit(stored_program).lower(*types).compile()
     with contextlib.suppress(OSError, ValueError, RuntimeError):  # JAX may not be able to store it.
         parts = serialize_executable.serialize(program)
         files.write_bytes(path, zlib.compress(pickle.dumps(parts), 1))
     return program
+
+
+@contextlib.contextmanager
+def _kept_out_of_jax_cache() -> Iterator[None]:
+    """A program that has been loaded from there would be stored without its machine code."""
+    setting = "jax_persistent_cache_min_compile_time_secs"
+    before = getattr(jax.config, setting)
+    jax.config.update(setting, math.inf)
+    try:
+        yield
+    finally:
+        jax.config.update(setting, before)
 
 
 def _circumstances() -> tuple[Any, ...]:
