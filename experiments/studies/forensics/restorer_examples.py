@@ -87,7 +87,9 @@ def sources_for(
     """For `stream`: the halftones of each name, and a few that are passed off as theirs."""
     names, checked = [*shares], {name: shares[name] for name in shares if _is_checked(name)}
     source = functools.partial(functools.partial, examples, names=names, photos=photos, halo=halo)
-    made = {source(functools.partial(labelled, name)): share for name, share in shares.items()}
+    # A network of its own is too small, or too briefly trained, for the method's variants too.
+    make = _unvaried if len(names) == 1 and names[0] in _OTHERS else labelled
+    made = {source(functools.partial(make, name)): share for name, share in shares.items()}
     if checked:
         made[source(functools.partial(misfits, checked))] = _MISFITS * sum(checked.values())
     return made  # type: ignore[return-value]
@@ -176,6 +178,10 @@ def misfits(shares: dict[str, float], random: Random, gray: np.ndarray) -> list[
 
     draws = varied_methods.draw(random, _pick(random, _MISFIT_KINDS), gray)
     return [Labelled(draw.dots, passed_off(draw), fits=False) for draw in draws]
+
+
+def _unvaried(name: str, random: Random, gray: np.ndarray) -> list[Labelled]:
+    return [Labelled(dots, Recipe.named(name)) for dots in _by_name(random, gray, name)]
 
 
 def _is_checked(name: str) -> bool:
