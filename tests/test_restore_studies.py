@@ -51,8 +51,8 @@ def test_the_benchmark_scores_whole_pictures_as_scikit_image_does(study, tmp_pat
     pictures = {"a.png": data.camera()[100:190, 150:270], "b.png": data.coins()[:70, :101]}
     for name, picture in pictures.items():
         Image.fromarray(picture).save(photos / name)
-    flags = f"--photos={photos} --whole --classes=bayer_8 --kinds= --ways=table,true_method --fast"
-    results, folder = study("restoration", f"{flags} --size=64")
+    flags = f"--photos={photos} --whole --classes=bayer_8 --kinds= --fast --size=64"
+    results, folder = study("restoration", f"{flags} --ways=table,identified,true_method")
     for name, picture in pictures.items():
         restored = np.asarray(hj.restore(hj.halftone(picture, "bayer_8"), "bayer_8", fast=True))
         scores = results["by_picture"]["bayer_8"]["true_method"][name]
@@ -65,6 +65,7 @@ def test_the_benchmark_scores_whole_pictures_as_scikit_image_does(study, tmp_pat
         assert scores["ssim"] == pytest.approx(ssim, abs=1e-3)
         assert name in (folder / "report.md").read_text()
     assert results["by_method"]["bayer_8"]["table"] > 17
+    assert results["by_method"]["bayer_8"]["families"] == {"ordered": 1}
 
 
 def test_the_look_up_table_holds_each_patterns_mean_and_a_line_for_the_rest():

@@ -4,9 +4,10 @@ Each photo is halftoned, restored, and compared with the original by PSNR and SS
 `restore` as users call it, `true_method` is told the method, and `blind` is told nothing. The blur
 is given its best width on these very photos: for each method, or for each picture where every one
 has a method of its own. The table holds the mean gray under each 4x4 pattern of dots (Mese and
-Vaidyanathan, 2001), and learns each method from other photos.
+Vaidyanathan, 2001), and learns each single method from other photos.
 """
 
+import collections
 import dataclasses
 import functools
 import warnings
@@ -33,6 +34,7 @@ from halftone_jax.core.user_code import PerImage
 from halftone_jax.data import photos as photo_files
 from halftone_jax.data import varied_methods
 from halftone_jax.features.quality import quality
+from halftone_jax.forensics.identify.pages import identify
 from halftone_jax.forensics.restore.restoration import Experts, restore, shipped
 from halftone_jax.methods.catalog import METHODS, Spec
 from halftone_jax.models import recipes, restorer
@@ -87,14 +89,14 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     by_method, by_kind, by_picture = {}, {}, {}
     for name in logs.progress(methods, "methods"):
         make = functools.partial(_by_method, settings, name)
-        scores, sigma = _compare(
+        scores, figures = _compare(
             make, pictures, others, _as_known(name, settings), settings, experts
         )
-        by_method[name], by_picture[name] = {"sigma": sigma, **_means([scores])}, scores
+        by_method[name], by_picture[name] = figures | _means([scores]), scores
     for kind in logs.progress(kinds, "kinds") if kinds else ():
         make = functools.partial(_by_kind, settings.seed, kind)
-        scores, _ = _compare(make, pictures, others, None, settings, experts)
-        by_kind[kind], by_picture[f"kind {kind}"] = _means([scores]), scores
+        scores, figures = _compare(make, pictures, others, None, settings, experts)
+        by_kind[kind], by_picture[f"kind {kind}"] = figures | _means([scores]), scores
 
     families: dict[str, list[Scores]] = {}
     for name in methods:
@@ -169,15 +171,18 @@ def _compare(
     known: str | Spec | None,
     settings: Settings,
     experts: Experts,
-) -> tuple[Scores, float]:
-    """The scores, and the blur's mean width. Without a `known` method, each picture has its own."""
+) -> tuple[Scores, dict[str, Any]]:
+    """The scores; and the blur's mean width, and the share of each family that `identify` gives.
+
+    Without a `known` method, each picture has its own.
+    """
     dots, photos = make(pictures), [*pictures.values()]
     if known is None:
         sigmas = [baselines.best_sigma([d], [p]) for d, p in zip(dots, photos, strict=True)]
     else:
         sigmas = [baselines.best_sigma(dots, photos)] * len(dots)
     results: dict[str, Iterator[Any]] = {"gaussian": map(baselines.blur, dots, sigmas)}
-    if "table" in settings.ways and all(map(is_two_level, dots)):
+    if known and "table" in settings.ways and all(map(is_two_level, dots)):
         table = baselines.fit_table(make(others()), [*others().values()])
         results["table"] = map(functools.partial(baselines.look_up, table=table), dots)
     told = {"blind": recipes.BLIND, "identified": None} | ({"true_method": known} if known else {})
@@ -188,7 +193,11 @@ def _compare(
             way: dict(zip(pictures, map(_score, restored, photos), strict=True))
             for way, restored in results.items()
         }
-    return scores, round(float(np.mean(sigmas)), 2)
+    figures: dict[str, Any] = {"sigma": round(float(np.mean(sigmas)), 2)}
+    if "identified" in settings.ways:
+        found = collections.Counter(identify(page).family or "none" for page in dots)
+        figures["families"] = {family: n / len(dots) for family, n in found.most_common()}
+    return scores, figures
 
 
 def _score(image: np.ndarray, photo: np.ndarray) -> dict[str, float]:
@@ -211,7 +220,7 @@ def _means(members: Sequence[Scores]) -> dict[str, float]:
     return means
 
 
-def _table(title: str, figures: dict[str, dict[str, float]]) -> Table:
+def _table(title: str, figures: dict[str, dict[str, Any]]) -> Table:
     ways = [way for way in _TITLES if any(way in row for row in figures.values())]
 
     def cell(row: dict[str, float], way: str) -> str:
@@ -220,12 +229,20 @@ def _table(title: str, figures: dict[str, dict[str, float]]) -> Table:
         gain = f" ({row[way] - row['gaussian']:+.2f})" * (way != "gaussian")
         return f"{row[way]:.2f}{gain} / {row[f'{way}_ssim']:.3f}"
 
-    has_worst = "identified" in ways
-    rows = [
-        (name, *(cell(row, way) for way in ways), *[f"{row.get('least_gain', 0):+.2f}"] * has_worst)
-        for name, row in figures.items()
-    ]
-    return Table(title, ["", *map(_TITLES.get, ways), *["Least gain"] * has_worst], rows)
+    columns: dict[str, Callable[[Any], str]] = {
+        _TITLES[way]: functools.partial(cell, way=way) for way in ways
+    }
+    if "identified" in ways:
+        columns["Least gain"] = lambda row: f"{row['least_gain']:+.2f}"
+    if any("families" in row for row in figures.values()):
+        columns["Commonest family"] = lambda row: _first_share(row["families"])
+    rows = [(name, *(show(row) for show in columns.values())) for name, row in figures.items()]
+    return Table(title, ["", *columns], rows)
+
+
+def _first_share(shares: dict[str, float]) -> str:
+    name, share = next(iter(shares.items()))
+    return f"{name} {share:.0%}"
 
 
 def _notes(reader: PhotoReader, settings: Settings, kinds: Sequence[str]) -> list[str]:
