@@ -173,6 +173,12 @@ def test_a_kernel_near_a_named_one_gets_its_expert():
     np.testing.assert_array_equal(hj.restore(DOTS, far), hj.restore(DOTS, "blind"))
 
 
+def test_a_result_that_loses_the_tones_gives_way_to_a_blur():
+    network = random_network(outputs=2, width=3, gates=2, depth=1)
+    restored = hj.restore(DOTS, METHOD, experts={METHOD: network, "blind": network})
+    np.testing.assert_allclose(restored, ndimage.gaussian_filter(DOTS / 1, 1.3), atol=0.51)
+
+
 def test_enlarged_and_compressed_files_restore_like_the_clean_one():
     clean = np.asarray(hj.restore(DOTS))
     enlarged = hj.restore(DOTS.repeat(3, 0).repeat(3, 1))

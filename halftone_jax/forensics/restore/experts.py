@@ -8,14 +8,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from halftone_jax.core.pixels import to_bytes, white_of
 from halftone_jax.features.orientations import to_upright
 from halftone_jax.forensics.identify.grid import Grid
 from halftone_jax.forensics.restore import solids
 from halftone_jax.forensics.restore.lattices import Lattice
-from halftone_jax.forensics.restore.tiling import Tile, map_tiles
+from halftone_jax.forensics.restore.tiling import Tile, blend, map_tiles
 from halftone_jax.methods.tones import Tones
 from halftone_jax.models import restorer
 from halftone_jax.models.frozen import Frozen
@@ -26,6 +26,7 @@ _BYTES = np.linspace(0, 1, 256)
 _SOLID = 8  # A pixel this far from any dot is paper or solid ink.
 _BLOCK = 16  # The side of the squares that are checked.
 _MOST_DOUBT = -1.5  # In log odds.
+_MIXED_SHARES = 0.25, 0.9  # A variant with less is not run, and one with more is a misfit.
 _MOST_TONE_GAP = 0.15  # Atkinson's kernel shifts tones by up to 1/8.
 _BLUR = 1.3
 _SMALL_NETWORK, _LARGE_PAGE = 20_000, 1024
@@ -43,6 +44,8 @@ class Plan:
         thresholds: A screen's tile, as it lies among the dots.
         waves: Those of a `Lattice`, if the thresholds are its table and no tile.
         solid_within: How far from black and from white the method still makes no dots.
+        variant: The expert for the same kernel with a moving threshold.
+        variant_share: The least share of the result that it gets.
     """
 
     expert: Frozen
@@ -52,6 +55,8 @@ class Plan:
     thresholds: np.ndarray | None = None
     waves: np.ndarray | None = None
     solid_within: tuple[float, float] = (0, 0)
+    variant: Frozen | None = None
+    variant_share: float = 0
 
 
 class Attempt(NamedTuple):
@@ -78,6 +83,22 @@ def run_plan(
 
     The expert sees only the dots in the `mask`, which has the page's shape.
     """
+    run = functools.partial(_run, page, dtype=dtype, mask=mask, linear=linear)
+    attempt = run(plan)
+    # Edge enhancement gives the very dots of a sharper picture, so the doubt is seldom decisive.
+    # A mix then loses less than a wrong choice would.
+    share = max(float(special.expit(attempt.doubt - _MOST_DOUBT)), plan.variant_share)
+    if plan.variant is None or not _MIXED_SHARES[0] < share < _MIXED_SHARES[1]:
+        return attempt
+    other = run(dataclasses.replace(plan, expert=plan.variant))
+
+    def mix(tile: Tile) -> np.ndarray:
+        return blend(tile.inner, other.gray[tile.window], share)
+
+    return other._replace(gray=map_tiles(mix, attempt.gray, attempt.gray, halo=0))
+
+
+def _run(page: np.ndarray, plan: Plan, dtype: np.dtype, mask: np.ndarray, linear: bool) -> Attempt:
     dots, is_whole = plan.grid.sample(page), mask.all()
     mask = dots if is_whole else plan.grid.sample(mask)
     gray = np.empty(dots.shape, dtype)

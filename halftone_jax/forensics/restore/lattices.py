@@ -84,8 +84,8 @@ def measure_lattice(page: np.ndarray, grid: Grid) -> Lattice | None:
     """For two-level dots at their own pixels. None if no screen explains them."""
     corners = np.array(busiest_corners(page, grid, side=_SIDE, most=_MOST_BLOCKS))
     dots = np.stack([grid.indices(page[y : y + _SIDE, x : x + _SIDE]) for y, x in corners])
-    rows, cols = np.indices(dots.shape[1:], sparse=True)
-    tops, lefts = corners.T[..., None, None]
+    rows, cols = np.ogrid[: dots.shape[1], : dots.shape[2]]
+    tops, lefts = (starts[:, None, None] for starts in corners.T)
     blocks = _Blocks(dots, tops + rows, lefts + cols, _blur(dots, _WIDE))
 
     drifting, tile = _drifting(blocks), _tile(page, grid, dots.size)
@@ -121,9 +121,9 @@ def _drifting(blocks: _Blocks) -> Lattice | None:
     if _explained(lattice, first) < _LEAST_EXPLAINED:
         return None
     corners = np.hstack([blocks.rows[:, 0], blocks.cols[..., 0]])
-    distances, reach, count = abs(corners - corners[0]).max(1), 0, 0
-    while count < len(corners):
-        near, count = blocks.some(distances <= reach), np.count_nonzero(distances <= reach)
+    distances, reach, is_near = abs(corners - corners[0]).max(1), 0, np.zeros(1, bool)
+    while not is_near.all():
+        near = blocks.some(is_near := distances <= reach)
         for _ in range(3):
             lattice, near = _fitted(lattice, near)
             lattice = _aligned(lattice, near)

@@ -34,6 +34,7 @@ Experts = Mapping[str, Frozen]
 # weights, and where they cannot.
 _SAME_KERNEL, _NEAR_KERNEL = 0.02, 0.07
 _SURE_KERNEL = 0.5
+_UNSURE_SHARE = 0.45
 
 
 class NotRestorable(ValueError):
@@ -49,6 +50,7 @@ class Knowledge:
         kernel: One that the user gave, and that has no name.
         thresholds: A screen's tile as it lies among the dots.
         screens: Any rows of dots or lines.
+        is_sure: Whether the method or the kernel is more than a guess.
         may_be_print: Whether they may have gone through paper, so that only a clean screen counts.
     """
 
@@ -59,6 +61,7 @@ class Knowledge:
     kernel: Kernel | None = None
     thresholds: np.ndarray | None = None
     screens: tuple[PrintScreen, ...] = ()
+    is_sure: bool = True
     may_be_print: bool = False
 
 
@@ -73,6 +76,7 @@ def found(dots: np.ndarray, answer: Identification) -> Knowledge:
         next(iter(answer.orientations), "upright"),
         thresholds=answer.thresholds,
         screens=answer.screens,
+        is_sure=answer.verdict == "known",
         may_be_print=answer.medium == "print",
     )
 
@@ -112,6 +116,8 @@ def plans(dots: np.ndarray, known: Knowledge, experts: Experts) -> Iterator[Plan
                     thresholds=guess.thresholds,
                     waves=guess.waves,
                     solid_within=solid_within(guess.recipe.weights, guess.thresholds),
+                    variant=_variant(guess.recipe, experts),
+                    variant_share=0 if known.is_sure else _UNSURE_SHARE,
                 )
     is_multitone_screen = len(grays) > 2 and known.thresholds is not None
     if known.may_be_print or (known.screens and not is_multitone_screen):
@@ -177,6 +183,11 @@ def _expert(recipe: Recipe, experts: Experts) -> Frozen | None:
     """A file from an earlier release, or from a short run, lacks some."""
     expert = experts.get(recipe.name)
     return recipes.tuned(expert, recipe) if expert and "names" in expert.settings else expert
+
+
+def _variant(recipe: Recipe, experts: Experts) -> Frozen | None:
+    is_plain_kernel = recipe.weights is not None and recipe.name != VARIED_KERNEL
+    return _expert(recipe._replace(name=VARIED_KERNEL), experts) if is_plain_kernel else None
 
 
 def _grid(page: np.ndarray) -> Grid:

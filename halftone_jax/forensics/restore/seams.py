@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from halftone_jax.core.pixels import white_of
 from halftone_jax.forensics.regions import Area
-from halftone_jax.forensics.restore.tiling import Tile, map_tiles
+from halftone_jax.forensics.restore.tiling import Tile, blend, map_tiles
 
 _LAST_ERROR, _NEXT_ERROR = 0.09, 0.035  # To be expected in the last two pixels, of white.
 _FILL, _ALONG, _REACH = 1.0, 3.0, 20  # The widths of two Gaussians, and how far both reach.
@@ -48,8 +48,8 @@ def _mend(pixels: np.ndarray, masks: np.ndarray) -> None:
             detail = np.nan_to_num(near - _mean(near, own & ~band, _FILL))
             error = white * np.where(ndimage.maximum_filter(other, 3), _LAST_ERROR, _NEXT_ERROR)
             strength = _mean((detail / error) ** 2, band, _ALONG)
-            mended = near - detail / np.maximum(strength - 1, 1)  # A Wiener filter, but bolder.
-            near = np.where(band, mended if white == 1 else np.rint(mended), near)
+            shares = np.where(band, 1 / np.maximum(strength - 1, 1), 0)  # Wiener's, but bolder.
+            near = blend(near, near - detail, shares)
         return tile.without_halo(near)
 
     map_tiles(mend, masks, pixels, halo=_REACH)

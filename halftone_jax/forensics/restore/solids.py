@@ -14,7 +14,7 @@ from halftone_jax.core.pixels import white_of
 from halftone_jax.forensics.identify.grid import Grid
 from halftone_jax.forensics.regions import Area
 from halftone_jax.forensics.restore.seams import mask_in
-from halftone_jax.forensics.restore.tiling import Tile, map_tiles
+from halftone_jax.forensics.restore.tiling import Tile, blend, map_tiles
 
 FAINT_STEP = 0.04
 """A method that comes this close to black or white leaves no step worth easing."""
@@ -56,7 +56,7 @@ def eased(gray: np.ndarray, dots: np.ndarray, grid: Grid, ends: Sequence[int]) -
             shortfall /= np.maximum(_spread(is_rim * 1.0), 1e-6)
             faded = tone + shortfall * _rise(distances, _FADED, _TRUSTED)
             shares = _rise(distances, _RIM, _TRUSTED) * (distances < _FADED)
-            result = _blend(result, faded, shares, white)
+            result = blend(result, faded, shares)
         return tile.without_halo(result)
 
     return map_tiles(ease, dots, np.empty_like(gray), halo=_FADED + _TRUSTED, side=_SIDE)
@@ -85,7 +85,7 @@ def fade_into_paper(pixels: np.ndarray, area: Area, areas: Sequence[Area], withi
         (own, outside), gray = tile.outer, near[..., *tile.window]
         if own.any() and outside.any():
             shares = own * _rise(ndimage.distance_transform_edt(~outside), _FADED, 1)
-            gray = _blend(gray, white, shares * _rise(1 - gray / white, 2 * limit, limit), white)
+            gray = blend(gray, white, shares * _rise(1 - gray / white, 2 * limit, limit))
         return tile.without_halo(gray)
 
     map_tiles(fade, np.stack([mask_in(area, box), paper]), near, halo=_FADED, side=_SIDE)
@@ -95,13 +95,6 @@ def _rise(values: np.ndarray, start: float, end: float) -> np.ndarray:
     """Smoothly from 0 at `start` to 1 at `end`."""
     share = ((values - start) / (end - start)).clip(0, 1)
     return share**2 * (3 - 2 * share)
-
-
-def _blend(
-    gray: np.ndarray, other: np.ndarray | float, shares: np.ndarray, white: float
-) -> np.ndarray:
-    mixed = gray + shares * (other - gray.astype(float))
-    return mixed if white == 1 else np.rint(mixed).clip(0, white)
 
 
 def _spread(values: np.ndarray) -> np.ndarray:

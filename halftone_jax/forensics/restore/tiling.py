@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from halftone_jax.core import backend, cores
+from halftone_jax.core.pixels import white_of
 
 _LEAST_SIDE = 128  # Larger tiles waste less on their halo, but leave a CPU's cache.
 _BYTES_PER_PIXEL = 256  # That a network works on.
@@ -77,6 +78,12 @@ def map_tiles(
 
     cores.each(run, itertools.product(*(range(0, length, side) for length in source.shape[-2:])))
     return target
+
+
+def blend(gray: np.ndarray, other: np.ndarray | float, shares: np.ndarray | float) -> np.ndarray:
+    """Pixels moved by these shares of the way to others, in their own dtype."""
+    mixed, white = gray + shares * (other - gray.astype(float)), white_of(gray.dtype)
+    return (mixed if white == 1 else np.rint(mixed).clip(0, white)).astype(gray.dtype)
 
 
 def _side_for(shape: tuple[int, ...], least: int) -> int:
