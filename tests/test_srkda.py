@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 import halftone_jax as hj
 from halftone_jax import class_matrices, pair_classifier, srkda
 from halftone_jax.core import storage
+from halftone_jax.models import bags
 
 DATA = Path(__file__).parent / "data"
 
@@ -47,6 +48,39 @@ def test_the_weights_span_the_leading_eigenvectors_of_eq_12():
     # Of the three, one maps every sample to the same value, and Gram-Schmidt removes it.
     ours = np.column_stack([model.weights, np.linalg.solve(gram, np.ones(18))])
     assert scipy.linalg.subspace_angles(ours, vectors[:, -3:]).max() < 1e-4
+
+
+def test_a_bag_lies_at_the_mean_of_its_parts_that_are_not_empty():
+    points, labels = blobs()
+    model = srkda.fit(points, labels)
+    parts = blobs(12, seed=1)[0].reshape(4, 3, 4)
+    parts[1, 0] = parts[3] = 0
+    means = [np.mean(srkda.embed(model, bag), 0) for bag in (parts[0], parts[1, 1:], parts[2])]
+    expected = cdist([*means, [0, 0]], model.centroids, "sqeuclidean")
+    np.testing.assert_allclose(srkda.distances(model, parts, in_bags=True), expected, atol=1e-4)
+    with pytest.raises(ValueError, match="bags need the shape"):
+        srkda.distances(model, points, in_bags=True)
+
+
+def test_training_favours_a_bags_unusual_parts_and_passes_over_empty_ones():
+    parts = np.random.default_rng(0).normal(size=(200, 16, 8))
+    parts[:, 3] *= 5
+    parts[:, 8:] = 0
+    rows, labels = bags.training_parts(parts, np.arange(200))
+    places = [(parts[bag] == row).all(1).argmax() for row, bag in zip(rows, labels, strict=True)]
+    np.testing.assert_array_equal(rows, parts[labels, places])
+    assert len(set(zip(labels, places, strict=True))) == 800 and max(places) < 8
+    assert places.count(3) > 190  # An even draw would give 100.
+
+
+def test_each_tile_gets_the_features_of_its_own_square():
+    dots = np.random.default_rng(0).random((2, 40, 50)) < 0.4
+    tiled, whole = (pair_classifier.PairFeatures(radius=2, tile=tile) for tile in (16, None))
+    squares = [dots[:, y : y + 16, x : x + 16] for y in (0, 16) for x in (0, 16, 32)]
+    np.testing.assert_allclose(tiled(dots), whole(np.stack(squares, 1)), atol=1e-6)
+    np.testing.assert_allclose(tiled(dots[:, :9, :12])[:, 0], whole(dots[:, :9, :9]), atol=1e-6)
+    with pytest.raises(ValueError, match="tile must exceed the radius"):
+        pair_classifier.PairFeatures(tile=5)
 
 
 def test_responses_are_gram_schmidt_of_the_indicators():

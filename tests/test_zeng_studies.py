@@ -54,6 +54,24 @@ def test_srkda_reports_and_saves_a_model_that_works_on_other_sizes(run_tiny, tmp
     assert classifier.classify(np.stack([hj.halftone(ramp, name) for name in CLASSES])) == CLASSES
 
 
+def test_tiles_over_two_seeds_give_a_model_for_other_sizes(run_tiny, tmp_path):
+    run_tiny("srkda_tiles", "--tile=32", "--seeds=0,1", *ONE_SETTING)
+    runs = [tmp_path / f"out/sweep/seed={seed}" for seed in (0, 1)]
+    rates = [reports.read_results(run / "results.json")["accuracy"] for run in runs]
+    assert min(rates) >= 0.85
+    last_row = next(
+        line for line in (tmp_path / "out/report.md").read_text().splitlines() if "| all" in line
+    )
+    assert [cell.strip() for cell in last_row.split("|")[3:6]] == [
+        "96",
+        str(round(96 * (1 - np.mean(rates)))),
+        f"{50 * sum(rates):.3f} ({100 * np.std(rates, ddof=1):.3f})",
+    ]
+    classifier = pair_classifier.load(runs[0] / "model.npz")
+    ramp = np.tile(np.linspace(0.1, 0.9, 130), (70, 1))
+    assert classifier.classify(np.stack([hj.halftone(ramp, name) for name in CLASSES])) == CLASSES
+
+
 def test_no_embedded_scene_is_tested_by_a_model_that_saw_it(monkeypatch):
     scenes, labels = np.divmod(np.arange(10), 2)
     data = samples.Samples({None: scenes}, labels, scenes, scenes)
@@ -62,9 +80,9 @@ def test_no_embedded_scene_is_tested_by_a_model_that_saw_it(monkeypatch):
         assert len(train) == 6 and not set(features[train]) & set(features[validation])
         return set(features), []
 
-    def unseen(model, data, view, rows, classes):
+    def unseen(model, data, view, rows, settings):
         answers = [scene not in model for scene in data.scenes[rows]]
-        return data.predictions(classes, rows, answers, np.ones(len(rows)))
+        return data.predictions(settings.class_names, rows, answers, np.ones(len(rows)))
 
     monkeypatch.setattr(srkda_study.Settings, "tune", seen)
     monkeypatch.setattr(srkda_study, "predict", unseen)

@@ -8,6 +8,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from halftone_jax.features.patches import tiles
 from halftone_jax.features.pixel_pairs import normalized, pixel_pairs
 
 MATRICES = {"m00": (0,), "m10": (1,), "m11": (2,), "all": (0, 1, 2)}
@@ -22,8 +23,12 @@ class PairCounts:
 
     radius: int = 5
     block: int | None = None
+    tile: int | None = None
 
     def __call__(self, halftones: ArrayLike) -> Float[Array, "*b 3 l l"]:
+        if self.tile:
+            images = halftones if isinstance(halftones, jax.Array) else np.asarray(halftones)
+            halftones = tiles(images, min(self.tile, *images.shape[-2:]))
         pairs = pixel_pairs(
             halftones, self.radius, block=self.block, normalize=False, check_range=False
         )
@@ -43,12 +48,15 @@ class PairFeatures:
         block: Likewise.
         form: "matrix" is the paper's. "spectrum" is `log_spectrum`, which is less disturbed by
             what the picture shows and does not depend on its size.
+        tile: If given, each whole square of this side gets a vector of its own, along a new axis
+            before the last. A smaller halftone has smaller tiles.
     """
 
     matrices: str = "m10"
     radius: int = 5
     block: int | None = None
     form: str = "matrix"
+    tile: int | None = None
 
     def __post_init__(self) -> None:
         for name, choices in ("matrices", MATRICES), ("form", FORMS):
@@ -56,17 +64,19 @@ class PairFeatures:
                 raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
         if self.radius < 1:
             raise ValueError(f"radius must be at least 1, got {self.radius}")
+        if self.tile is not None and self.tile <= self.radius:
+            raise ValueError(f"tile must exceed the radius of {self.radius}, got {self.tile}")
 
     @property
     def name(self) -> str:
         """The paper's name, such as F10, with "spectrum" after it for that form."""
         name = f"F{self.matrices.removeprefix('m')}"
-        return name if self.form == "matrix" else f"{name} {self.form}"
+        return name + " spectrum" * (self.form == "spectrum") + " by tiles" * bool(self.tile)
 
     @property
     def counts(self) -> PairCounts:
         """What these features are computed from."""
-        return PairCounts(self.radius, self.block)
+        return PairCounts(self.radius, self.block, self.tile)
 
     def __call__(self, halftones: ArrayLike) -> Float[Array, "*b d"]:
         return self.from_counts(self.counts(halftones))

@@ -14,7 +14,7 @@ from halftone_jax.core import files, storage, user_code
 from halftone_jax.features.pair_vectors import PairFeatures
 from halftone_jax.models import srkda
 
-KIND, _VERSION = "pair_classifier", 2
+KIND, _VERSION = "pair_classifier", 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +29,8 @@ class PairClassifier:
     def distances(self, halftones: ArrayLike) -> Float[Array, "*b c"]:
         """Squared distances to the classes' centroids, for halftones [..., height, width]."""
         vectors, batch = self.features(halftones), np.shape(halftones)[:-2]
-        squares = srkda.distances(self.model, vectors.reshape(math.prod(batch), -1))
+        rows = vectors.reshape(math.prod(batch), *vectors.shape[len(batch) :] or (1,))
+        squares = srkda.distances(self.model, rows, in_bags=bool(getattr(self.features, "tile", 0)))
         return squares.reshape(*batch, len(self.classes))
 
     def classify(self, halftones: ArrayLike) -> Any:
@@ -73,7 +74,7 @@ def _build(
         features = user_code.PerImage(name, user_code.require(function, name))
     else:
         features = PairFeatures(**metadata["features"])
-        storage.check_types((features.radius, features.block), int, type(None))
+        storage.check_types((features.radius, features.block, features.tile), int, type(None))
     model = srkda.from_arrays(arrays)
     if len(classes) != len(model.labels):
         raise ValueError(f"the model has {len(model.labels)} classes, but {len(classes)} are named")

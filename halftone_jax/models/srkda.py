@@ -17,7 +17,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from halftone_jax.core import files, storage
-from halftone_jax.models import regression
+from halftone_jax.models import bags, regression
 from halftone_jax.models.regression import dot
 
 KERNELS = ("rbf", "linear")
@@ -103,16 +103,21 @@ def tune(
     gammas: Sequence[float] = GAMMAS,
     ridges: Sequence[float] = RIDGES,
     rank: int | None = None,
+    in_bags: bool = False,
 ) -> tuple[Model, list[Trial]]:
     """Fits each pair of settings as `fit` does, and returns the best model and all the trials.
 
     The best has the highest validation accuracy, and among equals the samples nearest to their
-    own centroids.
+    own centroids. With `in_bags`, all features are [samples, parts, features]; see `bags`.
     """
     held_out, truth = _samples(validation_features, validation_labels)
+    if in_bags:
+        held_out = _bags(validation_features)
+        features, labels = bags.training_parts(_bags(features), _samples(features, labels)[1])
     trials, best, best_merit = [], None, None
     for model in fit_each(features, labels, kernel, gammas, ridges, rank):
-        squares, known = np.asarray(distances(model, held_out)), np.asarray(model.labels)
+        squares = np.asarray(distances(model, held_out, in_bags=in_bags))
+        known = np.asarray(model.labels)
         right = known[squares.argmin(1)] == truth
         accuracy = float(np.mean([right[truth == label].mean() for label in np.unique(truth)]))
         trials.append(Trial(model.gamma, model.ridge, accuracy))
@@ -129,9 +134,14 @@ def embed(model: Model, features: ArrayLike) -> Float[Array, "n c-1"]:
     return _in_chunks(_embed, model, features)
 
 
-def distances(model: Model, features: ArrayLike) -> Float[Array, "n c"]:
-    """The squared distance from each sample to each class's centroid."""
-    return _in_chunks(_distances, model, features)
+def distances(model: Model, features: ArrayLike, *, in_bags: bool = False) -> Float[Array, "n c"]:
+    """The squared distance from each sample to each class's centroid. For `in_bags`, see `tune`."""
+    if not in_bags:
+        return _in_chunks(_distances, model, features)
+    parts = _bags(features)
+    embeddings = np.asarray(embed(model, parts.reshape(-1, parts.shape[-1])))
+    means = bags.pooled(embeddings.reshape(*parts.shape[:2], embeddings.shape[-1]), parts)
+    return jax.device_put(((means[:, None] - np.asarray(model.centroids)[None]) ** 2).sum(-1))
 
 
 def predict(model: Model, features: ArrayLike) -> Int[Array, " n"]:
@@ -248,10 +258,17 @@ def _rows(features: ArrayLike) -> jax.Array | np.ndarray:
     rows = features if isinstance(features, jax.core.Tracer) else np.asarray(features)
     if rows.ndim < 2 or 0 in rows.shape[1:]:
         raise ValueError(f"features need the shape [samples, features], got {rows.shape}")
-    rows = rows.reshape(len(rows), math.prod(rows.shape[1:])).astype(np.float32)
+    rows = rows.reshape(len(rows), math.prod(rows.shape[1:])).astype(np.float32, copy=False)
     if isinstance(rows, np.ndarray) and not (finite := np.isfinite(rows).all(1)).all():
         raise ValueError(f"the features of sample {finite.argmin()} hold NaN or infinity")
     return rows
+
+
+def _bags(features: ArrayLike) -> np.ndarray:
+    parts = np.asarray(features, np.float32)
+    if parts.ndim != 3 or 0 in parts.shape[1:]:
+        raise ValueError(f"bags need the shape [samples, parts, features], got {parts.shape}")
+    return parts
 
 
 def _samples(features: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

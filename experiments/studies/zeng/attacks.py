@@ -43,7 +43,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     train, validation, test = settings.split_scenes(data.scenes)
 
     def predict(model: srkda.Model, view: samples.View) -> Predictions:
-        return single_run.predict(model, data, view, test, settings.class_names)
+        return single_run.predict(model, data, view, test, settings)
 
     models = {
         attack: settings.tune(data.features[view], data.labels, train, validation)[0]

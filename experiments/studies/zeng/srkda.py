@@ -4,11 +4,12 @@ import dataclasses
 import functools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from experiments import hosts, mistakes, samples
+from experiments import hosts, mistakes, repeats, samples
 from experiments.datasets import PhotoReader, SplitSettings
 from experiments.predictions import Predictions
 from experiments.reports import Report, Table
@@ -43,10 +44,19 @@ class Settings(SrkdaSettings, SplitSettings):
         "The matrices as the paper has them, or their log spectra.",
         choices=pair_vectors.FORMS,
     )
+    tile: int = flag(
+        0,
+        "Classify squares of this side, and average their embeddings; 0: the whole halftone.",
+        minimum=0,
+    )
 
     feature: str = flag(
         "", "Your own, in place of pixel pairs: FILE.py:FUNCTION, from a halftone to numbers."
     )
+
+    @property
+    def in_bags(self) -> bool:
+        return bool(self.tile and not self.feature)
 
     @functools.cached_property
     def features(self) -> pair_vectors.PairFeatures | user_code.PerImage:
@@ -54,7 +64,9 @@ class Settings(SrkdaSettings, SplitSettings):
             return user_code.PerImage(self.feature, user_code.load(self.feature))
         factors = ((s.low + s.high) / 2 for s in self.distortion_steps if s.kind == "scale")
         radius = self.radius or min(round(5 * max(math.prod(factors), 1)), MAX_RADIUS)
-        return pair_vectors.PairFeatures(self.matrices, radius, self.block or None, self.form)
+        return pair_vectors.PairFeatures(
+            self.matrices, radius, self.block or None, self.form, self.tile or None
+        )
 
 
 def run(settings: Settings, folder: RunFolder) -> Report:
@@ -73,7 +85,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         pair_classifier.save(folder.model, classifier)
 
     if settings.photos or settings.halftones:
-        predictions, protocol = predict(model, data, tested, split.test, classes), []
+        predictions, protocol = predict(model, data, tested, split.test, settings), []
     else:
         predictions, protocol = _test_each_scene(settings, data, trained, tested), [_IN_TURN]
     sizes = {part: len(rows) for part, rows in split._asdict().items()}
@@ -112,6 +124,22 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     )
 
 
+def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
+    """Each split's accuracy, and their mean."""
+    tested = [np.sum(run["confusion"]) for run in results]
+    wrong = [count - np.trace(run["confusion"]) for count, run in zip(tested, results, strict=True)]
+    rates = [run["accuracy"] for run in results]
+    rows = [
+        [run["flags"]["seed"], run["halftones"]["train"], count, errors, repeats.percent([rate], 3)]
+        for run, count, errors, rate in zip(results, tested, wrong, rates, strict=True)
+    ]
+    rows.append(["all", "", sum(tested), sum(wrong), repeats.percent(rates, 3)])
+    name = settings.feature or settings.features.name
+    header = ["Seed", "Training halftones", "Test halftones", "Wrong", "% (standard deviation)"]
+    photos = f"{results[0]['photos']['count']} photos at {settings.size}x{settings.size}."
+    return Report({}, [Table(f"{name} + SR", header, rows)], [f"{photos} A seed fixes the split."])
+
+
 def _test_each_scene(
     settings: Settings, data: samples.Samples, trained: samples.View, tested: samples.View
 ) -> Predictions:
@@ -124,7 +152,7 @@ def _test_each_scene(
             data.scenes[rest], seed=settings.seed_for_split, shares=shares
         )
         model, _ = settings.tune(data.features[trained][rest], data.labels[rest], *split[:2])
-        turn = predict(model, data, tested, test, settings.class_names)
+        turn = predict(model, data, tested, test, settings)
         answers[test], confidences[test] = turn.answers, turn.confidences
     return data.predictions(settings.class_names, np.arange(len(answers)), answers, confidences)
 
@@ -134,10 +162,11 @@ def predict(
     data: samples.Samples,
     view: samples.View,
     rows: np.ndarray,
-    classes: Sequence[str],
+    settings: Settings,
 ) -> Predictions:
     """The model's answers for some of the samples."""
-    shares = pair_classifier.nearness(srkda.distances(model, data.features[view][rows]))
+    squares = srkda.distances(model, data.features[view][rows], in_bags=settings.in_bags)
+    shares, classes = pair_classifier.nearness(squares), settings.class_names
     return data.predictions(
         classes, rows, np.asarray(model.labels)[shares.argmax(1)], shares.max(1)
     )

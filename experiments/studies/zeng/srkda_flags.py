@@ -21,6 +21,11 @@ class SrkdaSettings(ClassSettings):
     ridges: tuple[float, ...] = flag(srkda.RIDGES, "Ridges to try.", minimum=0)
     rank: int = flag(srkda.RANK, "Landmarks of the low-rank solve; 0: exact.", minimum=0)
 
+    @property
+    def in_bags(self) -> bool:
+        """Whether a halftone's features are a vector for each tile."""
+        return False
+
     def tune(
         self, features: np.ndarray, labels: np.ndarray, train: np.ndarray, validation: np.ndarray
     ) -> tuple[srkda.Model, list[srkda.Trial]]:
@@ -34,4 +39,5 @@ class SrkdaSettings(ClassSettings):
             gammas=self.gammas,
             ridges=self.ridges,
             rank=self.rank,
+            in_bags=self.in_bags,
         )
