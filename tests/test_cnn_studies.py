@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import stats
 
 from experiments import settings
 from experiments.datasets import PhotoReader
@@ -143,6 +144,57 @@ def test_a_restarted_ablation_keeps_its_finished_cells(tmp_path, monkeypatch):
         assert patch_classifier.load(tmp_path / f"cells/4_1x1_{rule}/model.npz").rule == rule
 
 
+@pytest.mark.parametrize(("augmentation", "count"), [("none", 1), ("mirror", 2), ("turns", 8)])
+def test_augmentation_shows_each_patch_in_its_orientations(augmentation, count):
+    pixels = np.random.default_rng(0).integers(256, size=(2, 4, 4))[np.arange(200) % 2]
+    part = patch_sets.PatchSet(pixels, np.arange(200) % 2, np.arange(2), None, None)
+    batch_at = cnn_training.batches(CnnSettings(augmentation=augmentation), part)
+    shown, labels = batch_at(3)
+    for label, patch in enumerate(pixels[:2]):
+        turns = [np.rot90(side, k) for k in range(4) for side in (patch, np.fliplr(patch))]
+        assert {p.tobytes() for p in shown[labels == label]} == {t.tobytes() for t in turns[:count]}
+    np.testing.assert_array_equal(batch_at(3)[0], shown)  # So a run can resume.
+
+
+def test_a_short_vote_counts_only_each_images_first_patches(monkeypatch):
+    said = {0: [1] + [0] * 19, 1: [1] * 3 + [0] * 4 + [1] * 13, 2: [1] * 7 + [0] * 9 + [1] * 4}
+    monkeypatch.setattr(cnn_training, "_probabilities", lambda pixels, _: np.eye(3)[pixels])
+    answers, images = np.array([*said.values()]).T.ravel(), np.tile(np.arange(3), 20)
+    part = patch_sets.PatchSet(answers, images, np.ones(3, int), np.arange(3), np.arange(3))
+    scores = cnn_training.score(None, part, "abc")
+    right = {size: 3 * rate.value for size, rate in scores.by_first.items()}
+    assert right == pytest.approx({1: 3, 4: 2, 16: 1})
+    assert scores.by_vote.answers.tolist() == [0, 1, 1]
+
+
+def test_the_test_patches_of_an_image_come_best_first():
+    shares = np.array([0.05, 0.5, 0, 0.2]).repeat(16)
+    image = np.random.default_rng(0).random((16, 64)) < shares
+    cutter = patch_sets.PatchCutter(16, "entropy", "agreement", 0.7, 2, 0, False, None)
+    np.testing.assert_array_equal(cutter(image[None])[0, 0], 255 * image[:, 16:32])
+    assert cutter(image[None])[0].any((1, 2)).tolist() == [True, True, False, False]
+
+
+def test_an_ablation_over_seeds_reports_ties_as_ties():
+    def results(*rates):
+        cells = {"weights": 1, "votes_per_image": 1}
+        return {
+            "augmentations": {
+                name: cells | {key: {"value": rate} for key in ("by_patch", "by_vote")}
+                for name, rate in zip(("none", "mirror", "turns"), rates, strict=True)
+            }
+        }
+
+    runs = [results(0.90, 0.91, 0.80), results(0.92, 0.90, 0.81), results(0.94, 0.94, 0.85)]
+    flags = ablation.Settings(augmentations=("none", "mirror", "turns"))
+    p = [stats.ttest_rel(r, [90, 92, 94]).pvalue for r in ([91, 90, 94], [80, 81, 85])]
+    assert [row[-1] for row in ablation.over_seeds(flags, runs).tables[0].rows] == [
+        "92.00 (2.00)",
+        f"91.67 (2.08); tie, p = {p[0]:.2f}",
+        f"82.00 (2.65); -10.00, p = {p[1]:.3f}",
+    ]
+
+
 def test_no_photo_lends_patches_to_two_parts(tmp_path):
     # A screen on a flat photo whitens a share of pixels that gives the photo away.
     for gray in range(32, 232, 32):
@@ -164,9 +216,9 @@ def test_layers(widths, layers, expected):
     assert CnnSettings(widths=widths, layers=layers).layer_widths == expected
 
 
-@pytest.mark.parametrize("name", ["cnn", "cnn_quick", "cnn_paper", "ablation"])
+@pytest.mark.parametrize("name", ["cnn", "cnn_quick", "cnn_paper", "ablation", "table_2"])
 def test_flagfiles_hold_the_papers_network_and_data(name):
-    study = ablation if name == "ablation" else cnn
+    study = ablation if name in ("ablation", "table_2") else cnn
     values = settings.define_flags(launch.Launch, study.Settings)
     settings.parse_flags(values, flagfiles.expand([f"--flagfile={CONFIGS / name}.cfg"]))
     flags = settings.from_flags(study.Settings, values)

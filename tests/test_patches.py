@@ -4,7 +4,13 @@ import pytest
 from scipy import stats
 
 import halftone_jax as hj
-from halftone_jax.features.patches import measure_standard, standard_curves
+from halftone_jax.features.patches import (
+    CORRELATIONS,
+    measure_standard,
+    score_patches,
+    standard_curves,
+    tiles,
+)
 
 RAMP = np.tile(np.linspace(-40, 295, 256).clip(0, 255).astype(np.uint8), (256, 1))
 
@@ -13,16 +19,37 @@ def select(halftone, **options):
     return jax.tree.map(np.asarray, hj.select_patches(halftone, **options))
 
 
-def test_scores_are_pearsons_r_of_the_standardised_curves():
-    patches = select(hj.halftone(np.where(np.arange(256) < 128, RAMP, 128), "dbs"), floor=2)
-    curves, standard = hj.sha(patches.pixels), standard_curves(32)
-    reference = np.concatenate([stats.zscore(curve) for curve in standard[:3]])
-    for index in (10, 11, 20, 45):
-        joined = np.concatenate([stats.zscore(np.asarray(curve)[index]) for curve in curves[:3]])
-        assert patches.scores[index] == pytest.approx(np.corrcoef(joined, reference)[0, 1], 1e-3)
-    assert patches.kept.sum() > 2
+def pearson(ours, theirs):
+    return stats.pearsonr(ours, theirs).statistic
+
+
+READINGS = {
+    "agreement": lambda ours, theirs: np.mean(
+        [1 - (a - b) @ (a - b) / (a @ a + b @ b) for a, b in zip(ours, theirs, strict=True)]
+    ),
+    "joined": lambda ours, theirs: pearson(np.hstack(ours), np.hstack(theirs)),
+    "mean": lambda ours, theirs: np.mean(list(map(pearson, ours, theirs))),
+    "standardised": lambda *both: pearson(*(np.hstack([*map(stats.zscore, c)]) for c in both)),
+}
+
+
+@pytest.mark.parametrize("reading", CORRELATIONS)
+def test_each_reading_of_the_correlation(reading):
+    pixels, plain = tiles(hj.halftone(RAMP, "jarvis"), 32)[1:7], reading == "standardised"
+    scores = score_patches(jax.random.key(0), pixels, rule="sha", correlation=reading)
+    curves = hj.sha(pixels, radii=(1, 4), by_distance=False) if plain else hj.sha(pixels)
+    standard = [np.float64(curve) for curve in standard_curves(32, plain)[:3]]
+    rows = zip(*(np.asarray(curve, float) for curve in curves[:3]), strict=True)
+    np.testing.assert_allclose(scores, [READINGS[reading](r, standard) for r in rows], atol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["dbs", "floyd_steinberg", "jarvis"])
+def test_the_threshold_keeps_the_midtones_of_dispersed_dots(method):
+    patches = select(hj.halftone(RAMP, method), floor=0)
     np.testing.assert_array_equal(patches.kept, patches.scores > 0.7)
-    assert 90 < patches.pixels[patches.scores.argmax()].mean() < 165
+    from_middle = abs(patches.pixels.mean((1, 2)) / 255 - 0.5)
+    assert patches.kept[from_middle < 0.3].mean() > 0.75
+    assert not patches.kept[from_middle > 0.45].any()
 
 
 def test_a_class_below_the_threshold_keeps_its_best_few():
@@ -66,6 +93,7 @@ def test_the_stored_standard_is_what_dbs_gives_even_under_jit():
     dots = hj.halftone(RAMP, "dbs")
     measured = jax.jit(lambda: measure_standard(32))()
     np.testing.assert_allclose(np.hstack(measured), np.hstack(standard_curves(32)), rtol=1e-4)
+    np.testing.assert_allclose(measure_standard(32, True).ddf, standard_curves(32, True).ddf, 1e-4)
     assert jax.eval_shape(jax.vmap(hj.select_patches), dots[None]).kept.shape == (1, 64)
 
 
@@ -75,6 +103,7 @@ def test_the_stored_standard_is_what_dbs_gives_even_under_jit():
         ({"size": 64}, "40x50 image is too small"),
         ({"size": 4}, "size of 8 or more"),
         ({"rule": "best"}, "one of sha, entropy, random"),
+        ({"correlation": "best"}, "one of agreement, joined"),
         ({"key": jax.random.split(jax.random.key(0))}, "one key"),
     ],
 )

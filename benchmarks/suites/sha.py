@@ -22,10 +22,13 @@ def _averagers() -> tuple[np.ndarray, ...]:
     rings = np.array([np.round(distance[:, :half]) == k for k in range(1, 22)])
     rings = (rings * np.r_[1, [2] * (half - 2), 1]).reshape(21, -1).T
 
-    near = (distance >= 1) & (distance < 4)
+    near = (distance >= 1) & (distance < 8)
     sector = np.round(np.arctan2(-down, right) / np.pi * 8) % 8
     radial = [np.floor(distance) == radius for radius in range(1, _SIZE // 2)]
-    regions = np.array([*(near & (sector == a) for a in range(8)), near, *radial])
+    sectors = [near & (sector == a) for a in range(8)]
+    alike = (down**2 + right**2)[..., None, None] == down**2 + right**2
+    isotropic = [(alike & part).sum((2, 3)) / alike.sum((2, 3)) for part in sectors]
+    regions = np.array([*sectors, *isotropic, *radial])
     weights = regions / regions.sum((1, 2), keepdims=True) / (_SIZE - abs(down))
     pairs = np.zeros((len(regions), 48, 48))
     pairs[:, down.astype(int), right.astype(int)] = weights / (_SIZE - abs(right))
@@ -46,8 +49,8 @@ def scipy_sha(patches: np.ndarray) -> np.ndarray:
         anisotropy = (power**2 @ _RINGS / rapsd**2 - 1) * _COUNTS / (_COUNTS - 1)
         pairs = fft.irfft2(abs(fft.rfft2(points, (48, 48), workers=-1)) ** 2, workers=-1)
         means = pairs.reshape(len(chunk), -1) @ _REGIONS
-        radial = means[:, 9:] / points.mean((1, 2))[:, None] ** 2
-        rows.append(np.hstack([means[:, :8] / means[:, 8:9], rapsd, anisotropy, radial]))
+        radial = means[:, 16:] / points.mean((1, 2))[:, None] ** 2
+        rows.append(np.hstack([means[:, :8] / means[:, 8:16], rapsd, anisotropy, radial]))
     return np.concatenate(rows)
 
 

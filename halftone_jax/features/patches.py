@@ -1,7 +1,7 @@
 """Effective patches: the parts of a halftone that show its method best (Guo, section II-A).
 
 The paper keeps a patch whose SHA curves correlate with those of a standard patch, mid-gray by DBS.
-That keeps nothing of many ordered dithers, so each image also keeps its best few.
+That keeps nothing of some ordered dithers, so each image also keeps its best few.
 """
 
 import functools
@@ -21,6 +21,10 @@ from halftone_jax.features.sha import BYTES_PER_PIXEL, SHA, SMALLEST, sha
 from halftone_jax.methods.halftoning import halftone as render
 
 RULES = ("sha", "entropy", "random")
+CORRELATIONS = ("agreement", "joined", "mean", "standardised")
+"""Readings of the paper's one coefficient for three curves. See `correlate`."""
+
+CORRELATION = "agreement"
 THRESHOLD, CLUSTERED_THRESHOLD = 0.7, 0.4
 """The paper's least correlation for dispersed dots, and for clustered ones."""
 
@@ -49,6 +53,7 @@ def select_patches(
     *,
     size: int = PAPER_SIZE,
     rule: str = "sha",
+    correlation: str = CORRELATION,
     threshold: float = THRESHOLD,
     floor: int = FLOOR,
     random_offsets: bool = False,
@@ -60,6 +65,7 @@ def select_patches(
         halftone: In any image dtype.
         size: The side of a patch.
         rule: See `score_patches`.
+        correlation: Of the "sha" rule. See `correlate`.
         threshold: Under the "sha" rule, every patch that scores higher is kept.
         floor: The best this many are kept under every rule, unless they are of one flat tone.
         random_offsets: Whether to cut as many patches as the grid has, but anywhere, so that they
@@ -68,21 +74,22 @@ def select_patches(
             None stands for `jax.random.key(0)`.
     """
     image = jax_pixels.as_dots(halftone)
-    check_selection(size, rule, floor)
+    check_selection(size, rule, correlation, floor)
     key = jax.random.key(0) if key is None else key
     key = jax.random.wrap_key_data(key) if key.dtype == jnp.uint32 else key  # From PRNGKey.
     if key.shape not in ((), image.shape[:-2]):
         raise ValueError(f"pass one key, or keys of shape {image.shape[:-2]}; got {key.shape}")
-    select = Partial(_selector(size, rule, floor, random_offsets), threshold)
+    select = Partial(_selector(size, rule, correlation, floor, random_offsets), threshold)
     return cores.over_batch(
         select, image.shape[:-2], image, jnp.broadcast_to(key, image.shape[:-2]), work=0
     )
 
 
-def check_selection(size: int, rule: str, floor: int) -> None:
+def check_selection(size: int, rule: str, correlation: str, floor: int) -> None:
     """Raises a ValueError for settings that `select_patches` cannot work with."""
-    if rule not in RULES:
-        raise ValueError(f"the patch rule must be one of {', '.join(RULES)}, got {rule!r}")
+    for name, value, known in ("rule", rule, RULES), ("correlation", correlation, CORRELATIONS):
+        if value not in known:
+            raise ValueError(f"the patch {name} must be one of {', '.join(known)}, got {value!r}")
     if size < SMALLEST or floor < 0:
         raise ValueError(
             f"patches need a size of {SMALLEST} or more and a floor of 0 or more, "
@@ -100,8 +107,10 @@ def tiles(image: jax_pixels.Image, size: int) -> jax_pixels.Image:
     return grid.swapaxes(-3, -2).reshape(*batch, rows * columns, size, size)
 
 
-@jax.jit(static_argnames="rule")
-def score_patches(key: jax.Array, patches: jax_pixels.Image, *, rule: str) -> Float[Array, " n"]:
+@jax.jit(static_argnames=("rule", "correlation"))
+def score_patches(
+    key: jax.Array, patches: jax_pixels.Image, *, rule: str, correlation: str = CORRELATION
+) -> Float[Array, " n"]:
     """Scores the patches [n, size, size] of one image.
 
     Args:
@@ -109,18 +118,38 @@ def score_patches(key: jax.Array, patches: jax_pixels.Image, *, rule: str) -> Fl
         patches: In any image dtype.
         rule: "sha" is the correlation with the standard patch. The baseline "entropy" is a patch's
             rank by the mean of its local binary entropy, less its rank by the variance.
+        correlation: Of the "sha" rule. See `correlate`.
     """
     if rule == "sha":
-        curves = _standardised(sha(patches))
-        standard = _standardised(standard_curves(patches.shape[-1]))
-        lengths = jnp.linalg.norm(curves, axis=-1) * jnp.linalg.norm(standard)
-        scores = jnp.dot(curves, standard, precision="highest") / jnp.maximum(lengths, 1)
+        plain = correlation == "standardised"
+        standard = standard_curves(patches.shape[-1], plain)
+        scores = correlate(_curves(patches, plain), standard, correlation)
     elif rule == "entropy":
         entropy = _local_entropy(jax_pixels.to_unit(patches))
         scores = (_ranks(entropy.mean((1, 2))) - _ranks(entropy.var((1, 2)))).astype(jnp.float32)
     else:
         scores = jax.random.uniform(key, (len(patches),))
     return jnp.where((patches == patches[:, :1, :1]).all((1, 2)), -jnp.inf, scores)
+
+
+def correlate(curves: SHA, standard: SHA, reading: str) -> Float[Array, " n"]:
+    """One coefficient from each patch's directional distribution, spectrum and anisotropy.
+
+    Args:
+        curves: Of n patches.
+        standard: Of the standard patch.
+        reading: "agreement" is the mean over the three curves of 2 a.b / (a.a + b.b), which is 1
+            only for equal curves. Unlike Pearson's r, it can compare level curves, as two of the
+            standard's are. "mean" is the mean of three Pearson's r, and "joined" is the r of the
+            curves end to end. "standardised" is that too, after each is scaled to mean 0 and
+            variance 1; it takes the directional distribution of eq. 1 with radii 1 and 4.
+    """
+    ours, theirs = curves[:3], [jnp.asarray(curve)[None] for curve in standard[:3]]
+    if reading in ("agreement", "mean"):
+        coefficient = _agreement if reading == "agreement" else _pearson
+        return jnp.mean(jnp.stack(list(map(coefficient, ours, theirs))), axis=0)
+    prepare = _standardised if reading == "standardised" else jnp.asarray
+    return _pearson(*(jnp.concatenate([*map(prepare, parts)], -1) for parts in (ours, theirs)))
 
 
 @jax.jit(static_argnames="rule")
@@ -131,19 +160,28 @@ def keep(scores: Float[Array, " n"], *, rule: str, threshold: float, floor: int)
 
 
 @functools.cache
-def standard_curves(size: int) -> SHA:
+def standard_curves(size: int, plain: bool = False) -> SHA:
     """`measure_standard`. That takes a second to compile, so the paper's size is stored."""
     if size != PAPER_SIZE:
-        return measure_standard(size)
+        return measure_standard(size, plain)
     stored = json.loads((resources.files(__package__) / "standard_patch.json").read_bytes())
+    stored["ddf"] = stored["plain_ddf" if plain else "ddf"]
     return SHA(*(np.float32(stored[name]) for name in SHA._fields))  # type: ignore[arg-type]
 
 
-def measure_standard(size: int) -> SHA:
-    """The mean curves of 64 standard patches: DBS halftones of the gray level 128."""
+def measure_standard(size: int, plain: bool = False) -> SHA:
+    """The mean curves of 64 standard patches: DBS halftones of the gray level 128.
+
+    `plain` gives the directional distribution of the "standardised" correlation.
+    """
     with jax.core.eval_context():  # A constant, even if first asked for under jit.
         dots = np.asarray(render(np.full((8 * size, 8 * size), 128, np.uint8), "dbs"))
-        return jax.tree.map(lambda curve: np.asarray(curve).mean(0), sha(tiles(dots, size)))
+        curves = _curves(tiles(dots, size), plain)
+        return jax.tree.map(lambda curve: np.asarray(curve).mean(0), curves)
+
+
+def _curves(patches: jax_pixels.Image, plain: bool) -> SHA:
+    return sha(patches, radii=(1, 4), by_distance=False) if plain else sha(patches)
 
 
 @functools.cache
@@ -152,7 +190,14 @@ def _selector(*settings: Any) -> Any:
 
 
 def _select(
-    size: int, rule: str, floor: int, anywhere: bool, threshold: float, image: Array, keys: Array
+    size: int,
+    rule: str,
+    correlation: str,
+    floor: int,
+    anywhere: bool,
+    threshold: float,
+    image: Array,
+    keys: Array,
 ) -> Patches:
     *batch, height, width = image.shape
 
@@ -164,7 +209,7 @@ def _select(
             limits = jnp.array([[height, width]]) - size + 1
             corners = jax.random.randint(place_key, corners.shape, 0, limits)
             pixels = jax.vmap(lambda at: jax.lax.dynamic_slice(image, at, (size, size)))(corners)
-        scores = score_patches(score_key, pixels, rule=rule)
+        scores = score_patches(score_key, pixels, rule=rule, correlation=correlation)
         kept = keep(scores, rule=rule, threshold=threshold, floor=floor)
         return Patches(pixels, corners, scores, kept)
 
@@ -175,15 +220,20 @@ def _select(
     return jax.tree.map(lambda field: field.reshape(*batch, *field.shape[1:]), patches)
 
 
-def _standardised(curves: SHA) -> Array:
-    """The paper's three curves end to end, each with mean 0 and variance 1, or else all 0."""
-    parts = []
-    for curve in (curves.ddf, curves.rapsd, curves.anisotropy):
-        centred = curve - curve.mean(-1, keepdims=True)
-        deviation = curve.std(-1, keepdims=True)
-        varies = deviation > 1e-4 * curve.max(-1, keepdims=True)  # By more than its rounding.
-        parts.append(centred / jnp.where(varies, deviation, jnp.inf))
-    return jnp.concatenate(parts, axis=-1)
+def _agreement(ours: Array, theirs: Array) -> Array:
+    return 2 * (ours * theirs).sum(-1) / (ours**2 + theirs**2).sum(-1)
+
+
+def _pearson(ours: Array, theirs: Array) -> Array:
+    return (_standardised(ours) * _standardised(theirs)).mean(-1)
+
+
+def _standardised(curve: Array) -> Array:
+    """With mean 0 and variance 1, or else all 0."""
+    centred = curve - curve.mean(-1, keepdims=True)
+    deviation = curve.std(-1, keepdims=True)
+    varies = deviation > 1e-4 * curve.max(-1, keepdims=True)  # By more than its rounding.
+    return centred / jnp.where(varies, deviation, jnp.inf)
 
 
 def _local_entropy(gray: Array) -> Array:

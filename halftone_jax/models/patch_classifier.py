@@ -19,12 +19,13 @@ from halftone_jax.models.own_network import OwnNetwork
 
 PatchNetwork = CNN | OwnNetwork
 
-KIND, _VERSION = "patch_classifier", 2
+KIND, _VERSION = "patch_classifier", 3
 _BYTES_PER_PIXEL = 512  # That a network works on.
 MOST_CANDIDATES = 1024
 """A larger image is sampled evenly, so that it takes no longer."""
 
 _AT_ONCE = 32
+_SELECTION = ("rule", "correlation", "threshold", "floor")
 
 
 class Ballot(NamedTuple):
@@ -76,7 +77,7 @@ def class_probabilities(pixels: jax_pixels.Image, model: PatchNetwork) -> jax.Ar
 class PatchClassifier:
     """A network whose label i stands for `classes[i]`, and the patches that it expects.
 
-    `rule`, `threshold` and `floor` are for `select_patches`. For `takes`, see `paper_models`.
+    For `takes`, see `paper_models`. The other settings are those of `select_patches`.
     """
 
     classes: tuple[str, ...]
@@ -85,9 +86,10 @@ class PatchClassifier:
     threshold: float = patches.THRESHOLD
     floor: int = patches.FLOOR
     takes: str = "dots"
+    correlation: str = patches.CORRELATION
 
     def __post_init__(self) -> None:
-        patches.check_selection(self.model.patch_size, self.rule, self.floor)
+        patches.check_selection(self.model.patch_size, self.rule, self.correlation, self.floor)
         if (outputs := self.model.settings["classes"]) != len(self.classes):
             raise ValueError(f"the CNN has {outputs} classes, but {len(self.classes)} are named")
 
@@ -125,7 +127,9 @@ class PatchClassifier:
         count = min(len(candidates), MOST_CANDIDATES)
         candidates = candidates[np.linspace(0, len(candidates) - 1, count).astype(int)]
         filled = _fill(candidates, 64 if count <= 64 else MOST_CANDIDATES)  # Blanks are never kept.
-        scores = patches.score_patches(jax.random.key(0), filled, rule=self.rule)
+        scores = patches.score_patches(
+            jax.random.key(0), filled, rule=self.rule, correlation=self.correlation
+        )
         kept = patches.keep(scores, rule=self.rule, threshold=self.threshold, floor=self.floor)
         return filled[np.asarray(kept)]
 
@@ -135,7 +139,7 @@ def save(path: files.PathLike, classifier: PatchClassifier) -> None:
     metadata = {
         "classes": classifier.classes,
         "takes": classifier.takes,
-        "patches": {name: getattr(classifier, name) for name in ("rule", "threshold", "floor")},
+        "patches": {name: getattr(classifier, name) for name in _SELECTION},
     }
     network = {"network": networks.freeze(classifier.model)}
     frozen.save(path, network, kind=KIND, version=_VERSION, dtype=np.float32, metadata=metadata)
@@ -164,7 +168,8 @@ def _build(
         model = nnx.eval_shape(lambda: CNN(**settings, rngs=nnx.Rngs(0)))
     classes, takes = tuple(metadata["classes"]), metadata.get("takes", "dots")
     model = networks.thaw(stored["network"], model)
-    classifier = PatchClassifier(classes, model, **metadata["patches"], takes=takes)
+    selection = {"correlation": "standardised", **metadata["patches"]}  # Of versions 1 and 2.
+    classifier = PatchClassifier(classes, model, **selection, takes=takes)
     storage.check_types((*classes, takes), str)
     storage.check_types([classifier.threshold], float, int)
     storage.check_types([classifier.floor], int)

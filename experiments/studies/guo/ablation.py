@@ -1,20 +1,22 @@
-"""Trains the paper's five models, other depths and other patch rules, all on one schedule."""
+"""Trains variants of Guo and Sankarasrinivasan's CNN, all on one schedule and the same photos."""
 
 import dataclasses
 import shutil
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from flax import nnx
 
-from experiments import hosts, metrics
+from experiments import hosts, metrics, repeats
 from experiments.datasets import PhotoReader
 from experiments.reports import PREDICTIONS_FILE, Report, Table
 from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
 from experiments.settings import flag
 from experiments.studies.guo import cnn_training, patch_sets
-from experiments.studies.guo.cnn_flags import CnnSettings
+from experiments.studies.guo.cnn_flags import AUGMENTATIONS, CnnSettings
 from halftone_jax import plots
 from halftone_jax.core import files, storage
 from halftone_jax.features.patches import RULES
@@ -28,6 +30,12 @@ TABLE_II: dict[int, tuple[dict[str, Any], float]] = {
 }
 """Each model's shape, and the paper's rate for it "during training", in percent."""
 
+_TITLES = {
+    "models": ("Table II: the paper's models", "Model"),
+    "layer_counts": ("Depth", "Layers"),
+    "patch_rules": ("Patch rules", "Rule"),
+    "augmentations": ("Augmentation", "Augmentation"),
+}
 _KIND, _VERSION = "ablation_cell", 1
 
 
@@ -42,11 +50,14 @@ class Settings(CnnSettings):
     patch_rules: tuple[str, ...] = flag(
         (), "Trains a network under each; empty for none.", choices=RULES, may_change=True
     )
+    augmentations: tuple[str, ...] = flag(
+        (), "Likewise; see --augmentation.", choices=tuple(AUGMENTATIONS), may_change=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.groups():
-            raise FlagError("give at least one of --models, --layer_counts and --patch_rules")
+            raise FlagError(f"give at least one of --{', --'.join(_TITLES)}")
 
     def groups(self) -> dict[str, dict[Any, CnnSettings]]:
         """The cells of each table. Equal cells are trained once."""
@@ -54,6 +65,7 @@ class Settings(CnnSettings):
             "models": {n: self.cell(layers=0, **TABLE_II[n][0]) for n in self.models},
             "layer_counts": {n: self.cell(layers=n) for n in self.layer_counts},
             "patch_rules": {rule: self.cell(patch_rule=rule) for rule in self.patch_rules},
+            "augmentations": {name: self.cell(augmentation=name) for name in self.augmentations},
         }
         return {name: cells for name, cells in groups.items() if cells}
 
@@ -96,6 +108,11 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     base, answers = done[base_name], folder.path / "cells" / base_name / PREDICTIONS_FILE
     if hosts.is_first() and answers.exists():  # The first release kept none.
         files.write_bytes(folder.path / PREDICTIONS_FILE, answers.read_bytes())
+    notes = [
+        *reader.notes(),
+        f"Each cell: {settings.describe_schedule(base['steps'])}",
+        settings.describe_patches(),
+    ]
     return Report(
         results={
             "accuracy": base["by_vote"]["value"],
@@ -103,9 +120,10 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             "curves": base["curves"],
             "classes": settings.class_names,
             "photos": reader.summary(),
+            "notes": notes,
         },
-        tables=[_table(group, members, outcomes[group]) for group, members in groups.items()],
-        notes=[*reader.notes(), f"Each cell: {settings.describe_schedule(base['steps'])}"],
+        tables=[_table(settings, group, [outcomes]) for group in groups],
+        notes=[*notes, "This is one seed. Conclusions need several: --seeds=0,1,2."],
         figures={
             "learning_curves": plots.overlaid_curves({n: [done[n]["curves"]] for n in cells}),
             "depth_and_size": plots.accuracy_by_depth_and_size(
@@ -118,6 +136,13 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     )
 
 
+def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
+    """The same tables, with means over the seeds, and each row tested against the plain one."""
+    tables = [_table(settings, group, results) for group in settings.groups()]
+    notes = [*results[0].get("notes", []), f"Seeds: {len(results)}.", repeats.EXPLANATION]
+    return Report({}, tables, [*notes, repeats.TIES])
+
+
 def _train(
     cell: CnnSettings, sets: patch_sets.PatchSets, reader: PhotoReader, folder: RunFolder
 ) -> dict[str, Any]:
@@ -126,13 +151,18 @@ def _train(
     model, curves = cnn_training.fit(
         cell, sets, folder.checkpoints / name, folder.tensorboard / name
     )
-    votes, by_patch = cnn_training.score(model, sets.test, cell.class_names)
+    votes, by_patch, by_first = cnn_training.score(model, sets.test, cell.class_names)
     cnn_training.save(folder.path / "cells" / name / storage.MODEL_FILE, model, cell, reader)
     if hosts.is_first():
         files.write_text(folder.path / "cells" / name / PREDICTIONS_FILE, votes.to_csv())
     return {
         "by_vote": dataclasses.asdict(votes.accuracy()),
         "by_patch": dataclasses.asdict(by_patch),
+        **{
+            f"by_best_{size}": dataclasses.asdict(rate)
+            for size, rate in by_first.items()
+            if size <= cell.patch_floor
+        },
         "votes_per_image": len(sets.test.pixels) / len(sets.test.labels),
         "weights": sum(weight.size for weight in jax.tree.leaves(nnx.state(model, nnx.Param))),
         "steps": curves[-1]["step"],
@@ -143,26 +173,44 @@ def _train(
 def _name(cell: CnnSettings) -> str:
     widths = "-".join(map(str, cell.widths))
     kernel = f"{cell.kernel_size}x{cell.kernel_size}"
-    return f"{widths}_{kernel}{'_pooled' * cell.pooling}_{cell.patch_rule}"
+    augmented = f"_{cell.augmentation}" * (cell.augmentation != "none")
+    return f"{widths}_{kernel}{'_pooled' * cell.pooling}_{cell.patch_rule}{augmented}"
 
 
-def _table(group: str, cells: dict[Any, CnnSettings], outcomes: dict[Any, Any]) -> Table:
-    title, first = {
-        "models": ("Table II: the paper's models", "Model"),
-        "layer_counts": ("Depth", "Layers"),
-        "patch_rules": ("Patch rules", "Rule"),
-    }[group]
-    header = [first, "Network", "Weights", "Votes an image", "By patch", "By vote"]
+def _table(settings: Settings, group: str, runs: Sequence[Mapping[str, Any]]) -> Table:
+    """Of the results of one seed, with intervals; or of several, with spreads and tests."""
+    (title, first), cells = _TITLES[group], settings.groups()[group]
+    by_text = [{str(key): outcome for key, outcome in run[group].items()} for run in runs]
+    outcomes = {key: [run[str(key)] for run in by_text] for key in cells}
+    reference = next((key for key in cells if cells[key] == settings.cell()), next(iter(cells)))
+    rates = {"By patch": "by_patch"}
+    if group == "patch_rules":
+        rates |= {f"Vote of {size}": f"by_best_{size}" for size in cnn_training.VOTE_SIZES}
+    rates["Vote of all"] = "by_vote"
+
+    def values(key: Any, rate: str) -> list[float]:
+        return [outcome[rate]["value"] for outcome in outcomes[key]]
+
+    def shown(key: Any, rate: str) -> object:
+        if not all(rate in outcome for outcome in outcomes[key] + outcomes[reference]):
+            return "-"
+        if len(runs) == 1:
+            return metrics.Accuracy(**outcomes[key][0][rate])
+        test = f"; {repeats.difference(values(key, rate), values(reference, rate))}"
+        return repeats.percent(values(key, rate)) + test * (key != reference)
+
     rows = [
         [
             key,
             f"{'/'.join(map(str, cell.widths))}, {cell.kernel_size}x{cell.kernel_size}"
             + ", pooled" * cell.pooling,
-            f"{outcomes[key]['weights']:,}",
-            f"{outcomes[key]['votes_per_image']:.1f}",
-            *(metrics.Accuracy(**outcomes[key][rate]) for rate in ("by_patch", "by_vote")),
+            f"{outcomes[key][0]['weights']:,}",
+            f"{np.mean([outcome['votes_per_image'] for outcome in outcomes[key]]):.1f}",
+            *(shown(key, rate) for rate in rates.values()),
             *([f"{TABLE_II[key][1]:g}"] if group == "models" else []),
         ]
         for key, cell in cells.items()
     ]
-    return Table(f"{title}, % (95% interval)", header + ["Paper"] * (group == "models"), rows)
+    header = [first, "Network", "Weights", "Votes an image", *rates]
+    legend = f"(spread); gain over row {reference}" if runs[1:] else "(95% interval)"
+    return Table(f"{title}, % {legend}", header + ["Paper"] * (group == "models"), rows)

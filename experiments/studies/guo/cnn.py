@@ -63,7 +63,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     cnn_training.save(folder.model, model, settings, reader)
 
     logs.info(f"voting on {len(sets.test.labels)} test halftones")
-    votes, by_patch = cnn_training.score(model, sets.test, classes)
+    votes, by_patch, _ = cnn_training.score(model, sets.test, classes)
     rivals = {"CNN": votes}
     if settings.srkda:
         logs.info(f"fitting SRKDA to {len(sets.train.labels)} halftones")
@@ -76,7 +76,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
                 pair_classifier.PairClassifier(classes, pairs, rival, reader.takes),
             )
 
-    families = _families(settings)
+    families = settings.families()
     by_class = {name: predictions.by_class() for name, predictions in rivals.items()}
     by_family = {
         name: {family: predictions.accuracy(labels) for family, labels in families.items()}
@@ -116,6 +116,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             "Training, validation, test: {}, {} and {} patches.".format(
                 *results["patches"].values()
             ),
+            settings.describe_patches(),
             settings.describe_schedule(int(curves[-1]["step"])),
             f"Single test patches named right: {by_patch}%.",
             "Blank test halftones, which get no vote and count as wrong: "
@@ -139,13 +140,6 @@ def _fit_srkda(
     labels = np.concatenate([sets.train.labels, sets.validation.labels])
     train, validation = np.split(np.arange(len(labels)), [len(sets.train.labels)])
     return settings.tune(np.concatenate(features[:2]), labels, train, validation)[0]
-
-
-def _families(settings: Settings) -> dict[str, list[int]]:
-    members: dict[str, list[int]] = {}
-    for label, name in enumerate(() if settings.halftones else settings.class_names):
-        members.setdefault(settings.family_of(name), []).append(label)
-    return members | {"all": list(range(len(settings.class_names)))}
 
 
 def _table_one(
@@ -177,6 +171,7 @@ def _inner_figures(
             dots,
             size=settings.patch_size,
             rule=settings.patch_rule,
+            correlation=settings.correlation,
             threshold=settings.patch_threshold,
             floor=settings.patch_floor,
         )

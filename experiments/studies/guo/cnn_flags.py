@@ -1,4 +1,4 @@
-"""The flags of every study that trains the CNN on patches."""
+"""The flags of every study that trains a network on patches."""
 
 import dataclasses
 import functools
@@ -13,23 +13,35 @@ from experiments.runner.flagfiles import FlagError
 from experiments.settings import flag
 from halftone_jax.core import user_code
 from halftone_jax.features import patches
+from halftone_jax.features.orientations import ORIENTATIONS
 from halftone_jax.features.sha import SMALLEST
 from halftone_jax.models.cnn import CNN, PADDINGS, adam
 from halftone_jax.models.own_network import OwnNetwork
 from halftone_jax.models.patch_classifier import PatchNetwork
 
+AUGMENTATIONS = {
+    "none": ("upright",),
+    "mirror": ("upright", "flip_left_right"),
+    "turns": ORIENTATIONS,
+}
 _WARMUP_SHARE = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
-class CnnSettings(SplitSettings):
-    """Patches, the network and its schedule. The defaults are the paper's."""
+class PatchSettings(SplitSettings):
+    """Which patches are cut, and how many. The defaults are the paper's."""
 
     classes: tuple[str, ...] = flag(("guo",), CLASSES_HELP)
 
     patch_size: int = flag(32, "The side of a patch.", minimum=SMALLEST, maximum=256)
     patches_per_class: int = flag(10_000, "Shared out by --split.", minimum=1)
     patch_rule: str = flag("sha", "Which patches are effective.", choices=patches.RULES)
+    correlation: str = flag(
+        patches.CORRELATION,
+        "How the sha rule makes one coefficient of its three curves.",
+        choices=patches.CORRELATIONS,
+        formerly="standardised",
+    )
     patch_threshold: float = flag(
         patches.THRESHOLD, "The sha rule keeps every patch above it.", minimum=-1, maximum=1
     )
@@ -37,6 +49,37 @@ class CnnSettings(SplitSettings):
     class_thresholds: bool = flag(
         False, "Clustered classes take the paper's 0.4, on training photos only."
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.patch_size > self.size:
+            raise FlagError(f"--patch_size={self.patch_size} exceeds --size={self.size}")
+
+    @property
+    def least_side(self) -> int:
+        return self.patch_size
+
+    def describe_patches(self) -> str:
+        return (
+            f"An image's effective patches are its best {self.patch_floor}, and under the sha rule "
+            f"all whose correlation ({self.correlation}) is above {self.patch_threshold:g}."
+        )
+
+    def families(self) -> dict[str, list[int]]:
+        """The labels of each family's classes, and of "all"."""
+        members: dict[str, list[int]] = {}
+        for label, name in enumerate(() if self.halftones else self.class_names):
+            members.setdefault(self.family_of(name), []).append(label)
+        return members | {"all": list(range(len(self.class_names)))}
+
+    def patches_in(self, part: int) -> int:
+        """Each class's patches for training (0) or validation (1)."""
+        return max(round(self.patches_per_class * self.split[part] / sum(self.split)), 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class CnnSettings(PatchSettings):
+    """The network and its schedule. The defaults are the paper's."""
 
     network: str = flag("", "Your own Flax NNX module, in place of the paper's CNN: FILE.py:CLASS.")
     widths: tuple[int, ...] = flag((32, 32, 64), "The filters in each convolution.", minimum=1)
@@ -65,14 +108,17 @@ class CnnSettings(SplitSettings):
         "one_cycle rises for a tenth of the steps, then falls to zero along a cosine.",
         choices=("constant", "one_cycle"),
     )
+    augmentation: str = flag(
+        "none",
+        "Each training patch is shown mirrored at random, or in any of the eight orientations.",
+        choices=tuple(AUGMENTATIONS),
+    )
     report_every: int = flag(
         720, "Steps between checkpoints and points of the curves.", minimum=1, may_change=True
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.patch_size > self.size:
-            raise FlagError(f"--patch_size={self.patch_size} exceeds --size={self.size}")
         classes = 2 if self.halftones else len(self.class_names)  # Files are listed later.
         count = self.patches_in(0) * classes
         if count < self.batch_size and not self.halftones:
@@ -88,19 +134,11 @@ class CnnSettings(SplitSettings):
             nnx.eval_shape(lambda: self.new_model(classes))
 
     @property
-    def least_side(self) -> int:
-        return self.patch_size
-
-    @property
     def layer_widths(self) -> tuple[int, ...]:
         """`widths`, brought to `layers` entries."""
         *early, last = self.widths
         count = (self.layers or len(self.widths)) - 1
         return (*[*early, *(early or [last])[-1:] * count][:count], last)
-
-    def patches_in(self, part: int) -> int:
-        """Each class's patches for training (0) or validation (1)."""
-        return max(round(self.patches_per_class * self.split[part] / sum(self.split)), 1)
 
     def new_model(self, classes: int) -> PatchNetwork:
         build: Callable[..., PatchNetwork] = CNN
@@ -136,8 +174,10 @@ class CnnSettings(SplitSettings):
         rate = "at a constant" if self.schedule == "constant" else "on one cycle that peaks at"
         dense = f" ({self.dense_learning_rate:g} in the first dense layer)"
         decay = f", with a position decay of {self.position_decay:g}"
+        augmented = f" Augmentation: {self.augmentation}."
         return (
             f"{steps} steps of {self.batch_size} patches (--epochs={self.epochs:g}), Adam {rate} "
             f"{self.learning_rate:g}{dense * bool(self.dense_learning_rate and not self.network)}"
             f"{decay * bool(self.position_decay and not self.network)}."
+            f"{augmented * (self.augmentation != 'none')}"
         )

@@ -15,7 +15,7 @@ from experiments import samples
 from experiments.datasets import PhotoReader
 from experiments.runner import logs
 from experiments.runner.flagfiles import FlagError
-from experiments.studies.guo.cnn_flags import CnnSettings
+from experiments.studies.guo.cnn_flags import PatchSettings
 from halftone_jax.core import jax_pixels
 from halftone_jax.features import patches
 
@@ -46,7 +46,10 @@ class PatchSet(NamedTuple):
 
 
 class PatchSets(NamedTuple):
-    """Training and validation patches lie at random offsets; test patches on each image's grid."""
+    """Training and validation patches lie at random offsets; test patches on each image's grid.
+
+    The test patches come image by image, and each image's best first.
+    """
 
     train: PatchSet
     validation: PatchSet
@@ -58,10 +61,12 @@ class PatchCutter:
     """Halftones to effective patches [n, slot, size, size]. Slots left over are all zeros.
 
     It never sees a label. With a `quota`, it draws that many from patches at random offsets.
+    Without one, the best come first.
     """
 
     size: int
     rule: str
+    correlation: str
     threshold: float
     floor: int
     seed: int
@@ -76,31 +81,31 @@ class PatchCutter:
         image = gray.astype(jnp.float16) if self.keeps_grays else jnp.round(255 * gray).astype("u1")
         key = jax.random.fold_in(jax.random.key(self.seed), _checksum(gray))
         if self.quota is None:
-            pixels, kept = self._select(key, image)
+            pixels, _, scores, kept = self._select(key, image)
+            drawn = jnp.argsort(-scores)
         else:
             certain = min(self.floor, len(patches.tiles(image, self.size)))
             keys = jax.random.split(key, math.ceil(self.quota / certain) + 1)
-            pixels, kept = (jax.lax.collapse(x, 0, 2) for x in self._select(keys[1:], image))
+            pixels, _, _, kept = (jax.lax.collapse(x, 0, 2) for x in self._select(keys[1:], image))
             drawn = jnp.argsort(jax.random.uniform(keys[0], kept.shape) - kept)[: self.quota]
-            pixels, kept = pixels[drawn], kept[drawn]
-        return jnp.where(kept[:, None, None], pixels, 0)
+        return jnp.where(kept[drawn, None, None], pixels[drawn], 0)
 
-    def _select(self, keys: jax.Array, image: jax.Array) -> tuple[jax.Array, jax.Array]:
-        selection = patches.select_patches(
+    def _select(self, keys: jax.Array, image: jax.Array) -> patches.Patches:
+        return patches.select_patches(
             jnp.broadcast_to(image, keys.shape + image.shape),
             size=self.size,
             rule=self.rule,
+            correlation=self.correlation,
             threshold=self.threshold,
             floor=self.floor,
             random_offsets=self.quota is not None,
             key=keys,
         )
-        return selection.pixels, selection.kept
 
 
 def cut(
     reader: PhotoReader,
-    settings: CnnSettings,
+    settings: PatchSettings,
     rules: Sequence[str],
     extractor: samples.Extractor | None = None,
 ) -> tuple[dict[str, PatchSets], list[np.ndarray]]:
@@ -121,7 +126,7 @@ def _cut_part(
     reader: PhotoReader,
     files: Sequence[Any],
     part: int,
-    settings: CnnSettings,
+    settings: PatchSettings,
     rules: Sequence[str],
     extractor: samples.Extractor | None,
 ) -> tuple[dict[str, PatchSet], np.ndarray | None]:
@@ -134,6 +139,7 @@ def _cut_part(
         cutter = PatchCutter(
             settings.patch_size,
             rule,
+            settings.correlation,
             patches.CLUSTERED_THRESHOLD if lower else settings.patch_threshold,
             settings.patch_floor,
             settings.seed,
