@@ -37,6 +37,7 @@ HEAVY: dict[str, tuple[int, Schedule]] = {
     "cnn_quick": (50, _patches),
     "descreener": (50, lambda photos: {"gray_steps": photos, "colour_steps": photos}),
     "descreening": (2, lambda photos: {}),
+    "earlier_methods": (20, _patches),
     "identifier": (50, lambda photos: {"pages": 16 * photos, "steps": photos}),
     "identifier_trials": (12, lambda photos: {"program_photos": photos // 5}),
     "kernel_network": (100, lambda photos: {"kernels": 10 * photos, "steps": 2 * photos}),
@@ -46,12 +47,15 @@ HEAVY: dict[str, tuple[int, Schedule]] = {
     "page_trials": (12, lambda photos: {}),
     "palette_identifier": (50, lambda photos: {"pictures": 10 * photos, "steps": photos}),
     "palette_trials": (2, lambda photos: {}),
+    "patch_rules": (20, _patches),
     "quality": (32, lambda photos: {}),
     "region_network": (50, lambda photos: {"pages": 4 * photos, "steps": photos}),
     "restoration": (8, lambda photos: {}),
     "restorer": (50, _experts),
     "restorer_fast": (50, _experts),
     "scan_resolution": (20, _patches),
+    "sha_thresholds": (20, lambda photos: {}),
+    "table_2": (20, _patches),
     "unditherer": (50, lambda photos: {"pictures": 4 * photos, "steps": photos}),
 }
 _WITHOUT_PHOTOS = {"evaluate", "real_scans"}  # They need a model, or labelled scans.
