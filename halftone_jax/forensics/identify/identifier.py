@@ -16,8 +16,9 @@ from halftone_jax.forensics.weights import path_of
 from halftone_jax.models import frozen, pattern_network, version_1
 from halftone_jax.models.frozen import Frozen
 
-KIND, _VERSION = "identifier", 2
+KIND, _VERSION = "identifier", 3
 NETWORK_TILES = 16
+_SURE_NAME_BEFORE_VERSION_3 = 0.4
 
 SCREEN, OTHER_KERNEL, OTHER_CLASS_MATRIX, RESAMPLED, NOT_HALFTONE = OTHER_CLASSES = (
     "a screen",
@@ -44,12 +45,14 @@ class Identifier:
         network: A `networks.PatternNetwork`.
         screens: Those that it can name.
         signatures: Of the dot diffusions among `methods`.
+        sure_name: The least confidence at which it gives a name.
     """
 
     methods: Mapping[str, str]
     network: Frozen
     screens: ScreenSet
     signatures: Mapping[str, np.ndarray]
+    sure_name: float = 0.7
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -72,7 +75,11 @@ def save(path: files.PathLike, model: Identifier) -> None:
         f"screens/{name}": tile.astype(np.float32) for name, tile in model.screens.tiles.items()
     }
     arrays |= {f"signatures/{name}": s.astype(np.float16) for name, s in model.signatures.items()}
-    metadata = {"methods": dict(model.methods), "screen_priors": dict(model.screens.priors)}
+    metadata = {
+        "methods": dict(model.methods),
+        "screen_priors": dict(model.screens.priors),
+        "sure_name": model.sure_name,
+    }
     networks = {"network": model.network}
     frozen.save(path, networks, kind=KIND, version=_VERSION, metadata=metadata, arrays=arrays)
 
@@ -94,8 +101,9 @@ def _build(
         for prefix in ("screens/", "signatures/")
     )
     priors = {name: float(prior) for name, prior in metadata["screen_priors"].items()}
+    sure_name = float(metadata.get("sure_name", _SURE_NAME_BEFORE_VERSION_3))
     model = Identifier(
-        metadata["methods"], networks["network"], ScreenSet(tiles, priors), signatures
+        metadata["methods"], networks["network"], ScreenSet(tiles, priors), signatures, sure_name
     )
     storage.check_types(model.methods.values(), str)
     logits = pattern_network.logits(model.network, np.zeros((1, FEATURE_COUNT), np.float32))
@@ -105,6 +113,8 @@ def _build(
     storage.check_shapes(signatures, squares)
     if not all(0 < prior < np.inf for prior in priors.values()):
         raise ValueError("a screen's prior must be above 0")
+    if not 0 <= sure_name <= 1:
+        raise ValueError("sure_name must be from 0 to 1")
     return model
 
 

@@ -16,7 +16,7 @@ from halftone_jax.forensics.identify.grid import MIN_SIDE, Grid, find_grid, ligh
 from halftone_jax.forensics.identify.identifier import UNKNOWN_FAMILIES, Identifier
 from halftone_jax.models import pattern_network
 
-_SURE_NAME, _LEAST_CONFIDENCE = 0.7, 0.4
+_LEAST_CONFIDENCE = 0.4
 _UPRIGHT_ODDS = 5.0  # Over each other orientation.
 # What finding a large known screen, or finding none, does to the odds that a screen was used.
 _MATCH_ODDS, _NO_MATCH_ODDS = 1e3, 0.6
@@ -119,7 +119,7 @@ def _weigh(page: np.ndarray, dots: Tiles, grid: Grid, model: Identifier) -> Iden
     families |= {name: "ordered" if name == m.name else "multitone" for name, m in matches.items()}
     total = sum(odds.values())
     ranked = [Candidate(name, odds[name] / total) for name in sorted(odds, key=lambda n: -odds[n])]
-    answer, best = _verdict(ranked, families)
+    answer, best = _verdict(ranked, families, model.sure_name)
     if match := matches.get(best):
         return dataclasses.replace(
             answer, grid=grid, orientations=match.orientations, thresholds=match.thresholds
@@ -149,10 +149,12 @@ def _by_repetition(
     return {}
 
 
-def _verdict(ranked: list[Candidate], families: Mapping[str, str]) -> tuple[Identification, str]:
+def _verdict(
+    ranked: list[Candidate], families: Mapping[str, str], sure_name: float
+) -> tuple[Identification, str]:
     """The most that can be said with trust, and the likeliest class that fits it, if any."""
     named = [other for other in ranked if other.method not in identifier.OTHER_CLASSES]
-    if named and (first := named[0]).confidence >= _SURE_NAME:
+    if (first := ranked[0]) in named and first.confidence >= sure_name:
         family, others = families[first.method], tuple(named[1:4])
         return Identification("known", first.confidence, first.method, family, others), first.method
 
