@@ -126,7 +126,8 @@ def _variants(kind: str, methods: Sequence[str], random: Random, gray: np.ndarra
     """A variant keeps its method's name, if that is a class."""
     unnamed = {family: name for name, family in identifier.UNKNOWN_FAMILIES.items()}
     for picture, draw in zip(gray, varied.draw(random, kind, gray), strict=True):
-        name, page = draw.method if draw.method in methods else unnamed[draw.family], draw.dots
+        name = draw.method if draw.method and draw.method in methods else unnamed[draw.family]
+        page = draw.dots
         if draw.thresholds is not None and random.random() < 0.1:
             steps = random.choice([2, 3, 3, 7, 15])
             page = (picture * (steps / 255) + 0.999 * (1 - draw.thresholds)).astype(np.uint8)
