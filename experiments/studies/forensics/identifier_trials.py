@@ -1,4 +1,14 @@
-"""Tries `identify` on turned, cropped, compressed and foreign halftones, and on what is none."""
+"""The model card: `identify` on turned, cropped and foreign halftones, and on what is none.
+
+`identify` counts 3x4 patterns and pixel pairs in a region's busiest 64x64 tiles. A network of 0.9
+million weights scores them in all eight orientations. Local patterns cannot tell similar screens or
+class matrices apart, so the dots are also folded onto each period and checked outright. Repetition
+tells a large tile of noise from DBS and random dither.
+
+It has three known limits. `bayer_8` and `bayer_16` differ by 1/256 of a tone, so at 64x64 the
+second is mostly called the first. JPEG hides the dots of more than four grays. A single flat tone
+can settle into a pattern that several methods share.
+"""
 
 import dataclasses
 import itertools

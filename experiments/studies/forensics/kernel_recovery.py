@@ -1,4 +1,9 @@
-"""How well `estimate_kernel` finds kernels that it has never seen, and whether its bars hold."""
+"""How well `estimate_kernel` finds kernels that it has never seen, and whether its bars hold.
+
+The estimator takes the mean products of 357 shapes of two to four dots, in 18 bands of tone and
+detail, from up to twelve 256x256 tiles. A network trained on 100,000 random kernels reads them as
+raster and as serpentine in each of eight orientations, and the likeliest reading wins.
+"""
 
 import dataclasses
 from collections.abc import Callable
