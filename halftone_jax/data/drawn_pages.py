@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from PIL import Image, ImageDraw
+from scipy import ndimage
 
 from halftone_jax.data import (
     augmentation,
@@ -38,6 +39,7 @@ _SCREENS = [
     if isinstance(spec, Screen) and spec.family == "ordered" and spec.tile.size > 1
 ]
 _DOT_SHARES = 0.35, 0.25, 0.25, 0.05, 0.05, 0.05  # Of `printing.DOT_SHAPES`.
+_LEAST_SPECKS = 0.08  # Of the pixels of a 1-bit scan, where dots survive. Outlines have fewer.
 _OTHER_METHODS = ("knuth", "mese_16", "dbs", "riemersma", "random", "random", "ostromoukhov")
 
 
@@ -46,9 +48,13 @@ class Content(enum.IntEnum):
 
     PAPER = 0
     OTHER = 1
-    DIGITAL = 2
-    RESAMPLED = 3
-    PRINT = 4
+    PHOTO = 2
+    THRESHOLDED = 3  # A photo on a 1-bit page.
+    DOUBTFUL = 4  # On a 1-bit scan: a print without its dots, or a photo with specks like them.
+    DIGITAL = 5
+    RESAMPLED = 6
+    PRINT = 7
+    FINE_PRINT = 8
 
 
 class DrawnPage(NamedTuple):
@@ -72,26 +78,25 @@ def source(photos: np.ndarray, random: Random) -> Iterator[DrawnPage]:
         _printed(random, picture, is_fine=index < 2)
         for index, picture in enumerate(_subjects(random, photos, 5))
     ]
-    bold = [sheet for sheet in blurred if _survives_a_threshold(sheet.pixels)]
+    fine = [sheet for sheet in blurred if sheet.content == Content.FINE_PRINT]
+    bold = fine + [sheet for sheet in blurred if _survives_a_threshold(sheet)]
     texts = [_Sheet(_text(random), Content.OTHER) for _ in range(3)]
-    others = [_Sheet(_other(random, photos, texts[0].pixels), Content.OTHER) for _ in range(10)]
+    others = [_other(random, photos, texts[0].pixels) for _ in range(10)]
     for _ in range(PAGES_A_CALL):
-        is_scanned, is_bilevel = random.random(2) < (0.46, 0.6)
+        is_scanned, is_bilevel = random.random(2) < (0.5, 0.64)
         is_jpeg = random.random() < (0.05 if is_bilevel else 0.35)
         halftones = bold if is_bilevel else blurred
         if not is_scanned:  # A threshold or JPEG would wipe out the faint dots of many grays.
             halftones = halftones + 4 * (two_level if is_bilevel or is_jpeg else digital)
         page = _pasted(random, halftones, texts, others)
-        pixels = _scanned(random, page.pixels) if is_scanned else page.pixels
+        pixels, contents = page
+        if is_scanned:
+            pixels = _scanned(random, pixels, sharpened=0.7 if is_bilevel else 0.3)
         if is_bilevel:
-            ink, paper = np.quantile(pixels[::5, ::5], [0.002, 0.9]) if is_scanned else (0, 255)
-            share = random.uniform(0.4, 0.62) if is_scanned else 0.5
-            pixels = (pixels > min(ink, 70) + share * (max(paper, 170) - min(ink, 70))) * np.uint8(
-                255
-            )
+            pixels, contents = _thresholded(random, pixels, contents, is_scanned=is_scanned)
         if is_jpeg:
             pixels = np.asarray(_as_jpeg(pixels, random.integers(45, 96)))
-        yield DrawnPage(~pixels if random.random() < 0.08 else pixels, page.contents)
+        yield DrawnPage(~pixels if random.random() < 0.08 else pixels, contents)
 
 
 def _subjects(random: Random, photos: np.ndarray, count: int) -> np.ndarray:
@@ -143,13 +148,13 @@ def _printed(random: Random, picture: np.ndarray, *, is_fine: bool) -> _Sheet:
 
     A fine screen is so blurred that a threshold keeps its dots in the midtones alone.
     """
-    pitch = log_uniform(random, *((1.7, 3.6) if is_fine else (2, 24)))
+    pitch = log_uniform(random, *((1.6, 3.6) if is_fine else (2, 24)))
     blur = (
         pitch * random.uniform(0.14, 0.36)
         if is_fine
         else random.uniform(0.2, min(0.2 * pitch, 1.5))
     )
-    inks = 4 if random.random() < 0.2 else 1
+    inks = 4 if random.random() < (0.55 if is_fine else 0.2) else 1
     black = random.choice([45, random.uniform(0, 180)])
     press = printing.Press(
         pitch=pitch,
@@ -159,10 +164,13 @@ def _printed(random: Random, picture: np.ndarray, *, is_fine: bool) -> _Sheet:
         roughness=random.uniform(0, 0.09),
     )
     scanner = printing.Scanner(blur=blur, warp=random.uniform(0, 1.5))
+    if is_fine:  # A document scanner applies no gamma, so that pictures come out dark.
+        picture = (255 * (picture / 255) ** random.uniform(0.8, 1.8)).astype(np.uint8)
     if inks > 1:
         picture = (255 * (picture / 255) ** random.lognormal(0, 0.4, (3, 1, 1))).astype(np.uint8)
     key = jax.random.key(random.integers(2**31))
-    return _Sheet(np.asarray(_scan_of(key, picture, press, scanner)), Content.PRINT)
+    content = Content.FINE_PRINT if is_fine else Content.PRINT
+    return _Sheet(np.asarray(_scan_of(key, picture, press, scanner)), content)
 
 
 @jax.jit
@@ -176,10 +184,11 @@ def _scan_of(
 def _text(random: Random) -> np.ndarray:
     if random.random() < 0.12:
         return line_art.dense_script(random, SIDE)
-    return drawings.text(random, SIDE, drawings.TYPEFACES, int(random.choice([24, 60, 160])))
+    text = drawings.text(random, SIDE, drawings.TYPEFACES, int(random.choice([24, 60, 160])))
+    return ~text if random.random() < 0.08 else text
 
 
-def _other(random: Random, photos: np.ndarray, text: np.ndarray) -> np.ndarray:
+def _other(random: Random, photos: np.ndarray, text: np.ndarray) -> _Sheet:
     def photo(most_grain: float = 12) -> np.ndarray:
         [picture] = augmentation.pictures(random, photos, 1)
         if random.random() < 0.3:  # Shrunk, it has finer texture.
@@ -212,7 +221,8 @@ def _other(random: Random, photos: np.ndarray, text: np.ndarray) -> np.ndarray:
         **{functools.partial(draw, random, SIDE): 1.3 for draw in _DRAWINGS},
     }
     shares = np.divide([*kinds.values()], sum(kinds.values()))
-    return [*kinds][int(random.choice(len(kinds), p=shares))]()
+    draw = [*kinds][int(random.choice(len(kinds), p=shares))]
+    return _Sheet(draw(), Content.PHOTO if draw in (photo, posterised) else Content.OTHER)
 
 
 _DRAWINGS = (
@@ -224,9 +234,9 @@ _DRAWINGS = (
 )
 
 
-def _survives_a_threshold(pixels: np.ndarray) -> bool:
+def _survives_a_threshold(sheet: _Sheet) -> bool:
     """Whether dots are left in much of it, or close together in its midtones."""
-    edges = np.diff(pixels > 128, append=False).reshape(SIDE // 32, 32, -1, 32).mean((1, 3))
+    edges = np.diff(sheet.pixels > 128, append=False).reshape(SIDE // 32, 32, -1, 32).mean((1, 3))
     return bool((edges > 0.04).mean() > 0.35 or (edges > 0.13).mean() > 0.08)
 
 
@@ -237,7 +247,7 @@ def _pasted(
         blank = [_Sheet(np.full((SIDE, SIDE), 255, np.uint8), Content.PAPER)]
         sheets = (halftones, texts, others, blank)[int(random.choice(4, p=shares))] or others
         pixels, content = sheets[int(random.integers(len(sheets)))]
-        if content > Content.OTHER and random.random() < 0.1:  # Type on a picture or a tint.
+        if content >= Content.DIGITAL and random.random() < 0.1:  # Type on a picture or a tint.
             type_ = texts[int(random.integers(len(texts)))].pixels
             pixels = (
                 np.minimum(pixels, type_) if random.random() < 0.7 else np.maximum(pixels, ~type_)
@@ -283,8 +293,23 @@ def _outline(box: np.ndarray, shape: int, skew: float, margin: float) -> np.ndar
     return np.asarray(canvas) > 0
 
 
-def _scanned(random: Random, pixels: np.ndarray) -> np.ndarray:
-    """Through a scanner or a camera, with specks of dirt."""
+def _thresholded(
+    random: Random, pixels: np.ndarray, contents: np.ndarray, *, is_scanned: bool
+) -> DrawnPage:
+    is_photo, is_fine = contents == Content.PHOTO, contents == Content.FINE_PRINT
+    ink, paper = np.quantile(pixels[::5, ::5], [0.002, 0.9]) if is_scanned else (0, 255)
+    share = random.uniform(0.4, 0.68) if is_scanned else 0.5
+    pixels = (pixels > min(ink, 70) + share * (max(paper, 170) - min(ink, 70))) * np.uint8(255)
+    contents[is_photo] = Content.THRESHOLDED
+    if is_fine.any() or (is_scanned and is_photo.any()):
+        specks = (pixels > 0) != (ndimage.uniform_filter(pixels, 5) > 127)
+        has_dots = ndimage.uniform_filter(specks * np.uint8(255), 17) > 255 * _LEAST_SPECKS
+        contents[np.where(has_dots, is_photo & is_scanned, is_fine)] = Content.DOUBTFUL
+    return DrawnPage(pixels, contents)
+
+
+def _scanned(random: Random, pixels: np.ndarray, *, sharpened: float) -> np.ndarray:
+    """Through a scanner or a camera, with specks of dirt. `sharpened` is a probability."""
     canvas = Image.fromarray(pixels)
     pen = ImageDraw.Draw(canvas)
     for centre in random.uniform(0, SIDE, (round(log_uniform(random, 0.3, 300)), 2)):
@@ -292,7 +317,8 @@ def _scanned(random: Random, pixels: np.ndarray) -> np.ndarray:
     ink, paper = random.uniform(0, 0.35) * (random.random() < 0.7), random.uniform(0.65, 1.05)
     light = paper * (1 + random.uniform(0, 0.06) * line_art.smooth_field(random, SIDE, 3))
     blur = random.choice([0.1, random.uniform(0.3, 0.8)], p=[0.7, 0.3])
-    looks = blur, 0.04 * random.random() ** 2, random.uniform(0, 1.5) * (random.random() < 0.3)
+    sharpening = random.uniform(0, 2) * (random.random() < sharpened)
+    looks = blur, 0.04 * random.random() ** 2, sharpening
     key = jax.random.key(random.integers(2**31))
     return np.asarray(
         _through_optics(key, np.asarray(canvas), ink, light, np.array(looks, np.float32))

@@ -135,7 +135,7 @@ class Restorer(nnx.Module):
 class RegionNetwork(nnx.Module):
     """For finding the halftones on a page: `width` channels for each cell, and more further out."""
 
-    def __init__(self, *, width: int, rngs: nnx.Rngs) -> None:
+    def __init__(self, *, width: int, diagonal: bool = False, rngs: nnx.Rngs) -> None:
         linear = functools.partial(nnx.Linear, rngs=rngs)
         filters, texture, wide = 2 * width - 1, 2 * width // 3, 3 * width // 2
 
@@ -155,7 +155,7 @@ class RegionNetwork(nnx.Module):
             )
             for _ in range(3)
         )
-        self.merge = linear(5 * texture, width)
+        self.merge = linear((3 if diagonal else 5) * texture, width)
         self.near, self.near_again = convolutions(1, width), convolutions(1, width)
         self.to_middle, self.from_middle = (
             linear(4 * width + texture, wide),

@@ -12,7 +12,7 @@ import numpy as np
 from halftone_jax.core import files
 from halftone_jax.models import frozen
 
-KIND, _VERSION = "region_network", 1
+KIND, _VERSION = "region_network", 2
 BLOCK = 8
 CELL = 2 * BLOCK
 """The side, in pixels, of the cells that the network answers for."""
@@ -45,9 +45,13 @@ def apply(network: Any, gray: Any) -> Marks:
 def textures(network: Any, gray: Any) -> tuple[Any, Any]:
     """Features for each cell, and for each 2x2 cells. None looks beyond its own pixels."""
     xp, half = gray.__array_namespace__(), _halved(gray)
-    fine = _grouped(_texture(network.textures[0], gray), 2)
-    cells = xp.concat([fine, _texture(network.textures[1], half)], axis=-1)
-    return _relu(network.merge(cells)), _texture(network.textures[2], _halved(half))
+    count = network.merge.kernel.shape[0] // network.textures[0].mix.kernel.shape[1] - 1
+    # Two blocks on a cell's diagonal still see each of its rows and columns.
+    places = [(0, 0), (0, 1), (1, 0), (1, 1)][:: 3 if count == 2 else 1]
+    blocks = _grouped(gray[..., None], BLOCK)
+    fine = [_texture(network.textures[0], blocks[:, row::2, col::2]) for row, col in places]
+    cells = xp.concat([*fine, _texture(network.textures[1], _grouped(half[..., None], BLOCK))], axis=-1)
+    return _relu(network.merge(cells)), _texture(network.textures[2], _grouped(_halved(half)[..., None], BLOCK))
 
 
 def marks(network: Any, cells: Any, coarse: Any) -> Marks:
@@ -79,9 +83,9 @@ def load(path: files.PathLike) -> frozen.Frozen:
     return frozen.load(path, build, kind=KIND, version=_VERSION)
 
 
-def _texture(layers: Any, gray: Any) -> Any:
+def _texture(layers: Any, blocks: Any) -> Any:
     """The root of each filter's response makes faint dots count nearly as much as bold ones."""
-    xp, blocks = gray.__array_namespace__(), _grouped(gray[..., None], BLOCK)
+    xp = blocks.__array_namespace__()
     filters = layers.filters[...]
     filters = (filters - filters.mean(0, keepdims=True)) / 64
     mean = xp.full((BLOCK**2, 1), 1 / (255 * BLOCK**2), dtype=filters.dtype)

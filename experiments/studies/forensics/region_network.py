@@ -21,12 +21,18 @@ from halftone_jax.data import augmentation, drawn_pages, splits, stream
 from halftone_jax.data.drawn_pages import Content, DrawnPage
 from halftone_jax.models import region_network
 from halftone_jax.models.networks import RegionNetwork
-from halftone_jax.models.region_network import CELL, FINE, MEDIA, MULTIPLE
+from halftone_jax.models.region_network import CELL, FINE, MULTIPLE
 
 _HELD = 100  # Calls in 700 MB.
 _SMALL_PAGES = 0.12  # The share that are a small file, repeated to fill the crop.
 _DOTLESS_WEIGHT = 0.35  # Of the parts of a picture that are solid ink or paper.
-_OTHER_WEIGHT, _MEDIUM_WEIGHT = 0.3, 0.15  # In the loss.
+_OTHER_WEIGHT, _MEDIUM_WEIGHT = 0.3, 0.3  # In the loss.
+_TARGETS = (  # For each of `region_network.MEDIA`, and for `Marks.other`.
+    [Content.DIGITAL],
+    [Content.RESAMPLED],
+    [Content.PRINT, Content.FINE_PRINT, Content.DOUBTFUL, Content.THRESHOLDED],
+    [Content.OTHER, Content.PHOTO, Content.THRESHOLDED],
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,12 +42,13 @@ class Settings(PhotoSettings):
     batch_size: int = flag(16, "Pages in a step.", minimum=1)
     learning_rate: float = flag(0.008, "The peak rate.", minimum=0)
     width: int = flag(24, "Channels for each 16x16 pixels.", minimum=2, maximum=32)
+    diagonal: bool = flag(False, "Look at only two of the four 8x8 blocks in each 16x16 pixels.")
 
 
 def run(settings: Settings, folder: RunFolder) -> Report:
     reader = PhotoReader(settings)
     photos = reader.read_all()
-    split = splits.split_by_scene(photos.scenes, seed=settings.seed, shares=(12, 1, 0))
+    split = splits.split_by_scene(photos.scenes, seed=settings.seed_for_split, shares=(12, 1, 0))
     train, validation = (
         {functools.partial(drawn_pages.source, photos.pixels[rows]): 1} for rows in split[:2]
     )
@@ -50,7 +57,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     batch_at = stream.batches(
         train, calls=calls, held=_HELD, steps=steps, size=size, seed=seed, view=_view
     )
-    network = RegionNetwork(width=settings.width, rngs=nnx.Rngs(seed))
+    network = RegionNetwork(width=settings.width, diagonal=settings.diagonal, rngs=nnx.Rngs(seed))
     trained = fit(
         network,
         _loss,
@@ -68,7 +75,8 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     for page in stream.examples(validation, calls // 60 + 1, random):
         pixels, contents = stream.stack([_view(random, page)])
         marked = region_network.apply(trained, pixels.astype(np.float32)).halftone > 0
-        truth = _means(contents > Content.OTHER, FINE) > 0.5
+        truth = _means(contents >= Content.DIGITAL, FINE) > 0.5
+        marked &= _means(contents == Content.DOUBTFUL, FINE) == 0
         both, either = both + (marked & truth).sum(), either + (marked | truth).sum()
     overlap = float(both / max(either, 1))
     return Report(
@@ -90,16 +98,18 @@ def _view(random: np.random.Generator, page: DrawnPage) -> DrawnPage:
 def _loss(network: Any, batch: DrawnPage) -> jax.Array:
     gray = batch.pixels.astype(jnp.float32)
     marks, contents = network(gray), batch.contents[:, 1::2, 1::2]
-    halftone = _means(contents > Content.OTHER, FINE // 2)
+    halftone = _means(contents >= Content.DIGITAL, FINE // 2)
     steps = _means(abs(gray - jnp.roll(gray, 1, 2)), 32)
     is_dotless = (steps < 0.5).repeat(32 // FINE, 1).repeat(32 // FINE, 2)
     weights = jnp.where(is_dotless & (halftone > 0), _DOTLESS_WEIGHT, 1)
-    media = jnp.stack([_means(contents == Content[name.upper()], CELL // 2) for name in MEDIA], -1)
-    other = _means(contents == Content.OTHER, CELL // 2)
+    weights *= _means(contents != Content.DOUBTFUL, FINE // 2)
+    *media, other = (_means(jnp.isin(contents, jnp.array(of)), CELL // 2) for of in _TARGETS)
+    media = jnp.stack([*media, 1 - sum(media)], -1)
+    odds = jnp.pad(marks.medium, [(0, 0)] * 3 + [(0, 1)])
     return (
         (weights * optax.sigmoid_binary_cross_entropy(marks.halftone, halftone)).mean()
         + _OTHER_WEIGHT * optax.sigmoid_binary_cross_entropy(marks.other, other).mean()
-        + _MEDIUM_WEIGHT * optax.softmax_cross_entropy(marks.medium, media).mean()
+        + _MEDIUM_WEIGHT * optax.softmax_cross_entropy(odds, media).mean()
     )
 
 
