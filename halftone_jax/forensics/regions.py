@@ -15,10 +15,9 @@ from halftone_jax.models.region_network import CELL, FINE, MEDIA, MULTIPLE, Mark
 
 Window = tuple[slice, slice]
 
-_BAND_PIXELS = 1 << 18  # Their floats stay in the cache.
 _LEAST_SIDE, _LEAST_PIXELS = 12, 40 * 40
 _LEAST_CONFIDENCE = 0.85
-_SURELY_OTHER = 1.0  # A logit.
+_SURELY_OTHER, _SURELY_PRINT = 1.0, 0.5  # Logits.
 _DOUBTFUL_SQUARES = 24
 _SLACK = 8  # The network places an edge to within this many pixels.
 
@@ -107,21 +106,23 @@ def find_areas(
         step: Look at every this many pixels, for dots that were enlarged over four times.
         network: From `models.region_network.load`; by default the shipped one.
     """
-    marks = _marks(gray[::step, ::step], network or shipped())
+    marks = region_network.mark_page(network or shipped(), gray[::step, ::step])
     rows, cols = (-(-length // (step * FINE)) for length in gray.shape)
     logits = marks.halftone[0, :rows, :cols]
-    labels, windows = label(logits > 0)
     # On a small page, a halftone need not be larger than the page.
     least = min(_LEAST_PIXELS, gray.size // (2 * step**2)) / FINE**2
-    found, doubt = [], 0.0
+    is_picture = (logits > 0) | _in_squares(_is_print(marks))[:rows, :cols]
+    labels, windows = label(is_picture)
+    found, dotless, doubt = [], [], 0.0
     for number, window in enumerate(windows, 1):
         if min(labels[window].shape) * FINE < _LEAST_SIDE or labels[window].size < least:
             continue
-        own = logits[window][labels[window] == number]
-        confidence = _sigmoid(np.quantile(own, 0.6))
+        own = logits[window][(labels[window] == number) & (logits[window] > 0)]
+        confidence = _confidence(own)
         if len(own) >= least and confidence >= _LEAST_CONFIDENCE:
             found.append(window)
         else:
+            dotless.append(window)
             doubt = max(doubt, (2 * confidence - 1) * min(len(own) / least, 1) / 2)
     areas = [_area(gray, marks, logits, window, step) for window in _joined(found)]
     cells = MULTIPLE // CELL
@@ -136,13 +137,22 @@ def shipped() -> Frozen:
     return region_network.load(path_of("region_network"))
 
 
-def _marks(gray: np.ndarray, network: Frozen) -> Marks:
-    """Only a band of the page is ever held as floats."""
-    page = np.pad(gray, [(0, -length % MULTIPLE) for length in gray.shape], "symmetric")
-    rows = MULTIPLE * max(_BAND_PIXELS // (MULTIPLE * page.shape[1]), 1)
-    bands = (page[None, top : top + rows].astype(np.float32) for top in range(0, len(page), rows))
-    textures = zip(*(region_network.textures(network, band) for band in bands), strict=True)
-    return region_network.marks(network, *(np.concatenate(parts, 1) for parts in textures))
+def _is_print(marks: Marks) -> np.ndarray:
+    """The cells of printed pictures, also where a threshold has left only solid ink and paper."""
+    digital, resampled, printed = np.moveaxis(marks.medium[0], -1, 0)
+    return printed > np.maximum(np.maximum(digital, resampled), 0) + _SURELY_PRINT
+
+
+def _in_squares(cells: np.ndarray) -> np.ndarray:
+    return cells.repeat(CELL // FINE, 1).repeat(CELL // FINE, 0)
+
+
+def _confidence(logits: np.ndarray) -> float:
+    """That an area is a halftone, from the logits of its marked squares."""
+    if not len(logits):
+        return 0.5
+    sample = np.sort(logits[:: len(logits) // 4096 | 1])
+    return float(0.5 + 0.5 * np.tanh(sample[len(sample) * 3 // 5] / 2))
 
 
 def _joined(windows: list[Window]) -> list[Window]:
@@ -170,15 +180,19 @@ def _overlap(one: Window, other: Window) -> float:
 def _area(gray: np.ndarray, marks: Marks, logits: np.ndarray, window: Window, step: int) -> Area:
     """The window in the page's pixels, less any type, line art or photo in it."""
     is_marked = logits[window] > 0
-    cells = np.ix_(*(np.arange(part.start, part.stop) * FINE // CELL for part in window))
-    media = np.bincount(marks.medium[0].argmax(-1)[cells][is_marked], minlength=len(MEDIA))
-    confidence = _sigmoid(np.quantile(logits[window][is_marked], 0.6))
+    middles = np.nonzero(is_marked[::3, ::3])
+    cells = tuple(
+        (3 * at + part.start) * FINE // CELL for at, part in zip(middles, window, strict=True)
+    )
+    media = np.bincount(marks.medium[0][cells].argmax(-1), minlength=len(MEDIA))
+    confidence = _confidence(logits[window][is_marked])
 
     rows, cols = (slice(part.start * FINE * step, part.stop * FINE * step) for part in window)
     rows = _snapped(gray[:, cols], rows, _SLACK * step)
     cols = _snapped(gray[rows].T, cols, _SLACK * step)
     # A cell that is part picture and part type is neither for sure, so its neighbours speak for it.
-    is_other = _dilated(marks.other[0] > _SURELY_OTHER)[cells] & ~_dilated(is_marked)
+    is_other = _in_squares(_dilated(marks.other[0] > _SURELY_OTHER) & ~_is_print(marks))[window]
+    is_other &= ~_dilated(is_marked)
     mask = np.broadcast_to(True, gray[rows, cols].shape)
     if is_other.any():
         down, across = (
@@ -231,7 +245,3 @@ def _dilated(mask: np.ndarray) -> np.ndarray:
     padded = np.pad(mask, 1)
     rows = padded[:-2] | padded[1:-1] | padded[2:]
     return rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]
-
-
-def _sigmoid(logit: np.floating) -> float:
-    return float(0.5 + 0.5 * np.tanh(logit / 2))

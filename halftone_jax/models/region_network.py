@@ -5,14 +5,17 @@ of its size, so that dots of any pitch up to 24 pixels show in one of the three.
 that works on cells of 16 pixels or more, which is why a whole page is cheap.
 """
 
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from halftone_jax.core import files
+from halftone_jax.core import files, threads
 from halftone_jax.models import frozen
 
 KIND, _VERSION = "region_network", 2
+_GROWS = "marks_dotless_prints"
 BLOCK = 8
 CELL = 2 * BLOCK
 """The side, in pixels, of the cells that the network answers for."""
@@ -20,6 +23,9 @@ FINE = 4
 """The side of the squares for which it says whether they are halftone."""
 MULTIPLE = 4 * CELL
 """Of a page's height and width."""
+REACH = 5 * MULTIPLE
+"""No mark depends on pixels further than this beyond its square of side `MULTIPLE`."""
+_CACHED_PIXELS, _BAND_PIXELS = 1 << 18, 1 << 23
 MEDIA = ("digital", "resampled", "print")
 
 
@@ -28,8 +34,10 @@ class Marks(NamedTuple):
 
     Attributes:
         halftone: [n, height / 4, width / 4]: that a square belongs to a halftoned picture or tint.
+            On a 1-bit scan, that it has kept its dots.
         other: [n, height / 16, width / 16]: that a cell holds type, line art or a photo.
-        medium: [n, height / 16, width / 16, 3]: which of `MEDIA` a halftone there is in.
+        medium: [n, height / 16, width / 16, 3]: that a cell belongs to a picture in each of
+            `MEDIA`, and not to none. Any photo on a 1-bit page counts as a print.
     """
 
     halftone: Any
@@ -38,20 +46,42 @@ class Marks(NamedTuple):
 
 
 def apply(network: Any, gray: Any) -> Marks:
-    """Marks pages [n, height, width] of floats from 0 to 255."""
+    """Marks uint8 pages [n, height, width]."""
     return marks(network, *textures(network, gray))
+
+
+def mark_page(network: frozen.Frozen, gray: np.ndarray) -> Marks:
+    """`apply` for one page of any size, in overlapping bands that the cores share."""
+    page = np.pad(gray, [(0, -length % MULTIPLE) for length in gray.shape], "symmetric")[None]
+    height, width = page.shape[1:]
+    count = max(page.size // _BAND_PIXELS, min(threads.COUNT, height // (4 * REACH)), 1)
+    rows = MULTIPLE * max(_CACHED_PIXELS // (MULTIPLE * width), 1)
+    edges = [at * (height // MULTIPLE) // count * MULTIPLE for at in range(count + 1)]
+    bands = [*itertools.pairwise(sorted(set(edges)))]
+
+    def band_textures(band: tuple[int, int]) -> list[tuple[np.ndarray, np.ndarray]]:
+        own = page[:, slice(*band)]
+        return [textures(network, own[:, top : top + rows]) for top in range(0, own.shape[1], rows)]
+
+    def band_marks(band: tuple[int, int]) -> list[np.ndarray]:
+        top, bottom = max(band[0] - REACH, 0), min(band[1] + REACH, height)
+        around = marks(network, *(_rows(maps, top, bottom, height) for maps in features))
+        return [_rows(maps, band[0] - top, band[1] - top, bottom - top) for maps in around]
+
+    features = _stacked(itertools.chain(*threads.each(band_textures, bands)))
+    return Marks(*_stacked(threads.each(band_marks, bands)))
 
 
 def textures(network: Any, gray: Any) -> tuple[Any, Any]:
     """Features for each cell, and for each 2x2 cells. None looks beyond its own pixels."""
-    xp, half = gray.__array_namespace__(), _halved(gray)
+    xp, half = gray.__array_namespace__(), _summed(gray)
     count = network.merge.kernel.shape[0] // network.textures[0].mix.kernel.shape[1] - 1
     # Two blocks on a cell's diagonal still see each of its rows and columns.
     places = [(0, 0), (0, 1), (1, 0), (1, 1)][:: 3 if count == 2 else 1]
-    blocks = _grouped(gray[..., None], BLOCK)
-    fine = [_texture(network.textures[0], blocks[:, row::2, col::2]) for row, col in places]
-    cells = xp.concat([*fine, _texture(network.textures[1], _grouped(half[..., None], BLOCK))], axis=-1)
-    return _relu(network.merge(cells)), _texture(network.textures[2], _grouped(_halved(half)[..., None], BLOCK))
+    blocks = _blocks(gray)
+    fine = [_texture(network.textures[0], blocks[:, row::2, col::2], 1) for row, col in places]
+    cells = xp.concat([*fine, _texture(network.textures[1], _blocks(half), 4)], axis=-1)
+    return _relu(network.merge(cells)), _texture(network.textures[2], _blocks(_summed(half)), 16)
 
 
 def marks(network: Any, cells: Any, coarse: Any) -> Marks:
@@ -70,26 +100,33 @@ def marks(network: Any, cells: Any, coarse: Any) -> Marks:
 
 
 def save(path: files.PathLike, network: frozen.Frozen) -> None:
-    frozen.save(path, {"network": network}, kind=KIND, version=_VERSION)
+    frozen.save(path, {"network": network}, kind=KIND, version=_VERSION, metadata={_GROWS: True})
 
 
 def load(path: files.PathLike) -> frozen.Frozen:
     """Reads what `save` wrote, such as the model.npz of a region_network run."""
 
-    def build(networks: dict[str, frozen.Frozen], *_: object) -> frozen.Frozen:
-        apply(networks["network"], np.zeros((1, MULTIPLE, MULTIPLE), np.float32))
-        return networks["network"]
+    def build(networks: dict[str, frozen.Frozen], metadata: Any, _: object) -> frozen.Frozen:
+        arrays = dict(networks["network"].arrays)
+        if _GROWS not in metadata:  # In version 1, only the order of the media meant anything.
+            arrays["head.bias"] = arrays["head.bias"].copy()
+            arrays["head.bias"][-len(MEDIA) :] -= 100
+        apply(network := frozen.Frozen(arrays), np.zeros((1, MULTIPLE, MULTIPLE), np.uint8))
+        return network
 
     return frozen.load(path, build, kind=KIND, version=_VERSION)
 
 
-def _texture(layers: Any, blocks: Any) -> Any:
-    """The root of each filter's response makes faint dots count nearly as much as bold ones."""
-    xp = blocks.__array_namespace__()
-    filters = layers.filters[...]
+def _texture(layers: Any, blocks: Any, pixels: int) -> Any:
+    """Of blocks [n, rows, columns, 8, 8], whose values each add up this many pixels.
+
+    The root of each filter's response makes faint dots count nearly as much as bold ones.
+    """
+    xp, filters = blocks.__array_namespace__(), layers.filters[...]
     filters = (filters - filters.mean(0, keepdims=True)) / 64
     mean = xp.full((BLOCK**2, 1), 1 / (255 * BLOCK**2), dtype=filters.dtype)
-    responses = blocks.reshape(-1, BLOCK**2) @ xp.concat([filters, mean], axis=1)
+    values = _rows_of(blocks).astype(filters.dtype)
+    responses = values @ (xp.concat([filters, mean], axis=1) / pixels)
     features = _relu(layers.mix(xp.sqrt(abs(responses) + 0.01)))
     return features.reshape(*blocks.shape[:3], -1)
 
@@ -105,9 +142,30 @@ def _convolve(layers: Any, maps: Any) -> Any:
     return maps
 
 
-def _halved(gray: Any) -> Any:
-    rows = gray[:, 0::2] + gray[:, 1::2]
-    return (rows[..., 0::2] + rows[..., 1::2]) / 4
+def _rows(maps: np.ndarray, top: int, bottom: int, height: int) -> np.ndarray:
+    """The part between two rows of pixels, of maps that span `height` pixels."""
+    return maps[:, top * maps.shape[1] // height : bottom * maps.shape[1] // height]
+
+
+def _stacked(bands: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
+    return [np.concatenate(parts, 1) for parts in zip(*bands, strict=True)]
+
+
+def _summed(gray: Any) -> Any:
+    """Adds each 2x2 pixels, as uint16. NumPy is faster on pairs as one word than in strides."""
+    pairs = (gray[:, 0::2].astype("uint16") + gray[:, 1::2]).view("uint32")
+    return (pairs + (pairs >> 16)).astype("uint16")
+
+
+def _blocks(gray: Any) -> Any:
+    return gray.reshape(len(gray), -1, BLOCK, gray.shape[2] // BLOCK, BLOCK).swapaxes(2, 3)
+
+
+def _rows_of(blocks: Any) -> Any:
+    """A row for each block. NumPy moves a block's row as one item three times as fast."""
+    if isinstance(blocks, np.ndarray):
+        blocks = blocks.view(f"V{BLOCK * blocks.itemsize}").copy().view(blocks.dtype)
+    return blocks.reshape(-1, BLOCK**2)
 
 
 def _grouped(maps: Any, side: int) -> Any:

@@ -74,7 +74,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     random, both, either = np.random.default_rng(seed), 0, 0
     for page in stream.examples(validation, calls // 60 + 1, random):
         pixels, contents = stream.stack([_view(random, page)])
-        marked = region_network.apply(trained, pixels.astype(np.float32)).halftone > 0
+        marked = region_network.apply(trained, pixels).halftone > 0
         truth = _means(contents >= Content.DIGITAL, FINE) > 0.5
         marked &= _means(contents == Content.DOUBTFUL, FINE) == 0
         both, either = both + (marked & truth).sum(), either + (marked | truth).sum()
@@ -97,7 +97,7 @@ def _view(random: np.random.Generator, page: DrawnPage) -> DrawnPage:
 
 def _loss(network: Any, batch: DrawnPage) -> jax.Array:
     gray = batch.pixels.astype(jnp.float32)
-    marks, contents = network(gray), batch.contents[:, 1::2, 1::2]
+    marks, contents = network(batch.pixels), batch.contents[:, 1::2, 1::2]
     halftone = _means(contents >= Content.DIGITAL, FINE // 2)
     steps = _means(abs(gray - jnp.roll(gray, 1, 2)), 32)
     is_dotless = (steps < 0.5).repeat(32 // FINE, 1).repeat(32 // FINE, 2)

@@ -29,7 +29,9 @@ def filling_area(gray: np.ndarray, grid: Grid, layout: Layout, model: Identifier
     if len(layout.areas) == 1 and np.count_nonzero(layout.areas[0].mask) == gray.size:
         return None
     doubtful = _left_out(gray, grid, layout)
-    if not len(doubtful.pixels) or (answer := identify_dots(gray, model)).verdict != "known":
+    if not len(doubtful.pixels) or (gray.size > _SMALL_FILE and _is_no_halftone(doubtful, model)):
+        return None
+    if (answer := identify_dots(gray, model)).verdict != "known":
         return None
     if not (layout.areas or _is_evidence(gray, answer)):
         return None
@@ -44,6 +46,15 @@ def filling_area(gray: np.ndarray, grid: Grid, layout: Layout, model: Identifier
     ends = zip(box, (0, 0, *gray.shape[::-1]), strict=True)
     left, top, right, bottom = (edge if abs(edge - at) <= slack else at for at, edge in ends)
     return Area((left, top, right, bottom), np.broadcast_to(True, (bottom - top, right - left)))
+
+
+def _is_no_halftone(tiles: Tiles, model: Identifier) -> bool:
+    """Whether the most doubtful tile is surely none, which settles a page with type at once."""
+    [odds], none = (
+        odds_by_tile(tiles.pixels[:1], model),
+        model.classes.index(identifier.NOT_HALFTONE),
+    )
+    return bool(np.ptp(tiles.pixels[0]) and odds[none] - np.delete(odds, none).max() > _VETO)
 
 
 def _around_the_dots(
