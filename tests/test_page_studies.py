@@ -24,7 +24,7 @@ def test_a_short_training_learns_to_tell_dots_from_paper(tmp_path):
     network = region_network.load(folder / "model.npz")
     page = np.full((256, 512), 255, np.uint8)
     page[:, :256] = hj.halftone(data.chelsea()[:256, :256, 1], "floyd_steinberg")
-    is_marked = region_network.apply(network, page[None].astype("f4")).halftone[0] > 0
+    is_marked = region_network.apply(network, page[None]).halftone[0] > 0
     assert is_marked[:, :64].mean() > 0.9 and is_marked[:, 72:].mean() < 0.1
     assert find_areas(page[:, 256:], network=network).areas == []
 

@@ -81,13 +81,27 @@ def test_components_match_scipys(seed):
     assert windows == ndimage.find_objects(expected)
 
 
-def test_the_network_gives_one_answer_in_flax_in_numpy_and_in_bands(monkeypatch):
-    module = networks.RegionNetwork(width=6, rngs=nnx.Rngs(0))
-    page = PAGE[:192, :128]
-    expected = jax.jit(region_network.apply)(module, page[None].astype("f4"))
-    monkeypatch.setattr(regions, "_BAND_PIXELS", 1)
-    for ours, theirs in zip(regions._marks(page, networks.freeze(module)), expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+@pytest.mark.parametrize("diagonal", [False, True])
+def test_the_network_gives_one_answer_in_flax_in_numpy_and_in_bands(monkeypatch, diagonal):
+    module = networks.RegionNetwork(width=6, diagonal=diagonal, rngs=nnx.Rngs(0))
+    page = np.vstack([PAGE[:, :128], PAGE[:, 448:576]])
+    expected = jax.jit(region_network.apply)(module, page[None])
+    monkeypatch.setattr(region_network, "_CACHED_PIXELS", 1)
+    monkeypatch.setattr(region_network, "_BAND_PIXELS", page.size // 3)
+    in_bands = region_network.mark_page(networks.freeze(module), page)
+    for ours, theirs in zip(in_bands, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_a_network_of_version_1_keeps_its_marks():
+    folder = Path(__file__).parent / "data"
+    network = region_network.load(folder / "region_network_v1.npz")
+    marks = region_network.apply(network, data.camera()[None, :64, 128:256])
+    released = np.load(folder / "region_network_v1_marks.npz")
+    np.testing.assert_allclose(marks.halftone, released["halftone"], atol=1e-5)
+    np.testing.assert_allclose(marks.other, released["other"], atol=1e-5)
+    np.testing.assert_allclose(np.diff(marks.medium), np.diff(released["medium"]), atol=1e-4)
+    assert (marks.medium < 0).all()  # It never learnt where a print without dots lies.
 
 
 def test_each_picture_is_a_region_with_its_own_method():

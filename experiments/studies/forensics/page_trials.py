@@ -5,6 +5,7 @@ import csv
 import dataclasses
 import shutil
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,16 @@ _TRIALS = ("typeset", "line_art", "splices")
 _DPIS = 150, 200, 300, 400, 600
 _NEAR = 8  # Pixels. Ink further from a picture must not change.
 _SPLICE = 192
+_SHARES = "Boxes covered, %", "Rest flagged, %", "Leptonica: covered", "Leptonica: flagged"
+_METHODS = {
+    "typeset": "Ghostscript typesets A4 pages in ten typefaces that training lacks, each with "
+    "three pictures from 2.5 to 8 cm high. Overlap is intersection over union. Ink counts if it "
+    f"is over {_NEAR} pixels from a picture.",
+    "line_art": "qrencode and zint make the codes, and Ghostscript the hatching and the text.",
+    "splices": "A square is found if a region overlaps it by more than half.",
+    "scans": "Real pages are scored against the boxes in their labels. A screened tint outside "
+    "the boxes counts as flagged. Leptonica's pixGenerateHalftoneMask gets a page at half size.",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +69,10 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     if settings.labels:
         outcomes["scans"] = _real_pages(settings.labels)
     results = {name: figures for name, (figures, _) in outcomes.items()}
-    return Report(results, [table for _, table in outcomes.values()], reader.notes())
+    tables = [table for _, table in outcomes.values()]
+    if settings.labels:
+        tables.append(_by_state(results["scans"]))
+    return Report(results, tables, [*reader.notes(), *(_METHODS[name] for name in outcomes)])
 
 
 def _typeset(random: Random, photos: np.ndarray) -> Outcome:
@@ -140,15 +154,33 @@ def _real_pages(labels: Path) -> Outcome:
         }
         about = {"screen_state": row["screen_state"], "verdict": answer.verdict}
         figures[row["file"]] = {**about, "boxed": totals[0], "rest": totals[1], **counts}
-        shares = [
-            f"{100 * count / total:.1f}" if total else "-"
-            for pair in counts.values()
-            for count, total in zip(pair, totals, strict=True)
-        ]
+        shares = _shares(counts.values(), totals)
         rows.append([row["file"], row["screen_state"] or "no picture", answer.verdict, *shares])
-    peers = ["Leptonica's", "Leptonica's"] if leptonica.library() else []
-    header = ["Page", "Dots", "Verdict", "Boxes covered, %", "Rest flagged, %", *peers]
+    header = ["Page", "Dots", "Verdict", *_SHARES[: 4 if leptonica.library() else 2]]
     return figures, Table("Real pages", header, rows)
+
+
+def _by_state(pages: dict[str, Any]) -> Table:
+    groups = collections.defaultdict(list)
+    for page in pages.values():
+        groups[page["screen_state"] or "no picture"].append(page)
+    groups["all"] = [*pages.values()]
+    names = ["ours", "Leptonica"] if leptonica.library() else ["ours"]
+    rows = []
+    for state, group in groups.items():
+        totals = np.sum([[page["boxed"], page["rest"]] for page in group], 0)
+        counts = [np.sum([page[name] for page in group], 0) for name in names]
+        rows.append([state, len(group), *_shares(counts, totals)])
+    return Table("Real pages together", ["Dots", "Pages", *_SHARES[: 2 * len(names)]], rows)
+
+
+def _shares(counts: Iterable[Iterable[int]], totals: Iterable[int]) -> list[str]:
+    """Of the boxes and of the rest, for each contender."""
+    return [
+        f"{100 * count / total:.1f}" if total else "-"
+        for pair in counts
+        for count, total in zip(pair, totals, strict=True)
+    ]
 
 
 def _found(page: np.ndarray) -> np.ndarray:
