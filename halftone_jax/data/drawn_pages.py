@@ -24,6 +24,7 @@ from halftone_jax.data import (
     printing,
     random_methods,
     sources,
+    varied_methods,
 )
 from halftone_jax.data.line_art import log_uniform
 from halftone_jax.methods import catalog
@@ -122,11 +123,14 @@ def _to_side(picture: np.ndarray, *, is_sharp: bool) -> np.ndarray:
 
 
 def _digital(random: Random, gray: np.ndarray) -> list[_Sheet]:
-    if (kind := random.random()) < 0.35:
+    if (kind := random.random()) < 0.28:
         grids = np.array([random_methods.kernel(random, 2) for _ in gray], np.float32)
-        indices = list(sources.by_kernels(random, gray, grids, serpentine=kind < 0.1))
-    elif kind < 0.76:
+        indices = list(sources.by_kernels(random, gray, grids, serpentine=kind < 0.08))
+    elif kind < 0.62:
         indices = sources.by_screens(random, gray, _SCREENS)
+    elif kind < 0.82:
+        name = str(random.choice([*varied_methods.KINDS]))
+        indices = [made.dots for made in varied_methods.draw(random, name, gray)]
     else:
         indices = list(
             sources.by_method(random, gray, catalog.METHODS[random.choice(_OTHER_METHODS)])
@@ -185,7 +189,7 @@ def _text(random: Random) -> np.ndarray:
     if random.random() < 0.12:
         return line_art.dense_script(random, SIDE)
     text = drawings.text(random, SIDE, drawings.TYPEFACES, int(random.choice([24, 60, 160])))
-    return ~text if random.random() < 0.08 else text
+    return ~text if random.random() < 0.12 else text
 
 
 def _other(random: Random, photos: np.ndarray, text: np.ndarray) -> _Sheet:
@@ -205,6 +209,12 @@ def _other(random: Random, photos: np.ndarray, text: np.ndarray) -> _Sheet:
         steps = random.choice([1, 1, 1, 2, 3, 7, 15])
         return (np.round(photo(3) * np.float32(steps / 255)) * (255 / steps)).astype(np.uint8)
 
+    def headline() -> np.ndarray:
+        side = round(SIDE / log_uniform(random, 2, 12))
+        top, left = random.integers(SIDE - side, size=2)
+        type_ = ndimage.minimum_filter(text, random.integers(1, 3))  # Often bolder.
+        return _to_side(type_[top : top + side, left : left + side], is_sharp=False)
+
     def code() -> np.ndarray:
         side = int(random.integers(SIDE // 8, SIDE + 1))
         modules = np.pad(
@@ -215,6 +225,7 @@ def _other(random: Random, photos: np.ndarray, text: np.ndarray) -> _Sheet:
     kinds: dict[Callable[[], np.ndarray], float] = {
         photo: 6,
         posterised: 4,
+        headline: 3,
         code: 2,
         lambda: line_art.edge_drawing(random, photo(3)): 2,
         lambda: line_art.ruled(random, text): 2,
@@ -303,6 +314,7 @@ def _thresholded(
     contents[is_photo] = Content.THRESHOLDED
     if is_fine.any() or (is_scanned and is_photo.any()):
         specks = (pixels > 0) != (ndimage.uniform_filter(pixels, 5) > 127)
+        specks &= is_photo | is_fine
         has_dots = ndimage.uniform_filter(specks * np.uint8(255), 17) > 255 * _LEAST_SPECKS
         contents[np.where(has_dots, is_photo & is_scanned, is_fine)] = Content.DOUBTFUL
     return DrawnPage(pixels, contents)
