@@ -82,14 +82,14 @@ def test_components_match_scipys(seed):
 
 
 @pytest.mark.parametrize("diagonal", [False, True])
-def test_the_network_gives_one_answer_in_flax_in_numpy_and_in_bands(monkeypatch, diagonal):
+def test_the_network_gives_one_answer_in_flax_in_numpy_and_in_strips(monkeypatch, diagonal):
     module = networks.RegionNetwork(width=6, diagonal=diagonal, rngs=nnx.Rngs(0))
     page = np.vstack([PAGE[:, :128], PAGE[:, 448:576]])
     expected = jax.jit(region_network.apply)(module, page[None])
-    monkeypatch.setattr(region_network, "_CACHED_PIXELS", 1)
-    monkeypatch.setattr(region_network, "_BAND_PIXELS", page.size // 3)
-    in_bands = region_network.mark_page(networks.freeze(module), page)
-    for ours, theirs in zip(in_bands, expected, strict=True):
+    monkeypatch.setattr(region_network, "_STRIP_PIXELS", 1)
+    monkeypatch.setattr(region_network, "_STRIP_CELLS", 1)
+    in_strips = region_network.mark_page(networks.freeze(module), page)
+    for ours, theirs in zip(in_strips, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 

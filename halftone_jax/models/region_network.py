@@ -5,13 +5,12 @@ of its size, so that dots of any pitch up to 24 pixels show in one of the three.
 that works on cells of 16 pixels or more, which is why a whole page is cheap.
 """
 
-import itertools
-from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from halftone_jax.core import files, threads
+from halftone_jax.core import files
+from halftone_jax.core.strips import in_strips
 from halftone_jax.models import frozen
 
 KIND, _VERSION = "region_network", 2
@@ -23,9 +22,7 @@ FINE = 4
 """The side of the squares for which it says whether they are halftone."""
 MULTIPLE = 4 * CELL
 """Of a page's height and width."""
-REACH = 5 * MULTIPLE
-"""No mark depends on pixels further than this beyond its square of side `MULTIPLE`."""
-_CACHED_PIXELS, _BAND_PIXELS = 1 << 18, 1 << 23
+_STRIP_PIXELS, _STRIP_CELLS = 1 << 19, 1 << 10  # As many as stay in the cache.
 MEDIA = ("digital", "resampled", "print")
 
 
@@ -51,25 +48,15 @@ def apply(network: Any, gray: Any) -> Marks:
 
 
 def mark_page(network: frozen.Frozen, gray: np.ndarray) -> Marks:
-    """`apply` for one page of any size, in overlapping bands that the cores share."""
-    page = np.pad(gray, [(0, -length % MULTIPLE) for length in gray.shape], "symmetric")[None]
-    height, width = page.shape[1:]
-    count = max(page.size // _BAND_PIXELS, min(threads.COUNT, height // (4 * REACH)), 1)
-    rows = MULTIPLE * max(_CACHED_PIXELS // (MULTIPLE * width), 1)
-    edges = [at * (height // MULTIPLE) // count * MULTIPLE for at in range(count + 1)]
-    bands = [*itertools.pairwise(sorted(set(edges)))]
+    """`apply` for one page of any size, which is mirrored to fill whole multiples."""
+    rows = np.pad(np.arange(len(gray)), (0, -len(gray) % MULTIPLE), "symmetric")[None]
+    padding = (0, 0), (0, 0), (0, -gray.shape[1] % MULTIPLE)
 
-    def band_textures(band: tuple[int, int]) -> list[tuple[np.ndarray, np.ndarray]]:
-        own = page[:, slice(*band)]
-        return [textures(network, own[:, top : top + rows]) for top in range(0, own.shape[1], rows)]
+    def of_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return textures(network, np.pad(gray[rows], padding, "symmetric"))
 
-    def band_marks(band: tuple[int, int]) -> list[np.ndarray]:
-        top, bottom = max(band[0] - REACH, 0), min(band[1] + REACH, height)
-        around = marks(network, *(_rows(maps, top, bottom, height) for maps in features))
-        return [_rows(maps, band[0] - top, band[1] - top, bottom - top) for maps in around]
-
-    features = _stacked(itertools.chain(*threads.each(band_textures, bands)))
-    return Marks(*_stacked(threads.each(band_marks, bands)))
+    height = MULTIPLE * max(_STRIP_PIXELS // (MULTIPLE * gray.shape[1]), 1)
+    return marks(network, *in_strips(of_rows, [rows], height))
 
 
 def textures(network: Any, gray: Any) -> tuple[Any, Any]:
@@ -87,16 +74,24 @@ def textures(network: Any, gray: Any) -> tuple[Any, Any]:
 def marks(network: Any, cells: Any, coarse: Any) -> Marks:
     """The rest of `apply`."""
     xp = cells.__array_namespace__()
-    near = _convolve(network.near, cells)
-    middle = _relu(network.to_middle(xp.concat([_grouped(near, 2), coarse], axis=-1)))
+
+    def downward(cells: Any, coarse: Any) -> tuple[Any, ...]:
+        near = _convolve(network.near, cells)
+        return near, _relu(network.to_middle(xp.concat([_grouped(near, 2), coarse], axis=-1)))
+
+    def upward(cells: Any, near: Any, middle: Any) -> tuple[Any, ...]:
+        near = _convolve(network.near_again, near + _spread(network.from_middle(middle), 2))
+        logits = network.head(_relu(network.hidden(xp.concat([near, cells], axis=-1))))
+        squares = (CELL // FINE) ** 2
+        halftone = _spread(logits[..., :squares], CELL // FINE)[..., 0]
+        return halftone, logits[..., squares], logits[..., squares + 1 :]
+
+    height = max(_STRIP_CELLS // coarse.shape[2], 12)
+    near, middle = in_strips(downward, [cells, coarse], height, reach=1)
     middle = _convolve(network.middle, middle)
     far = _convolve(network.far, _relu(network.to_far(_grouped(middle, 2))))
     middle = _convolve(network.middle_again, middle + _spread(network.from_far(far), 2))
-    near = _convolve(network.near_again, near + _spread(network.from_middle(middle), 2))
-    logits = network.head(_relu(network.hidden(xp.concat([near, cells], axis=-1))))
-    squares = (CELL // FINE) ** 2
-    halftone = _spread(logits[..., :squares], CELL // FINE)[..., 0]
-    return Marks(halftone, logits[..., squares], logits[..., squares + 1 :])
+    return Marks(*in_strips(upward, [cells, near, middle], height, reach=1))
 
 
 def save(path: files.PathLike, network: frozen.Frozen) -> None:
@@ -140,15 +135,6 @@ def _convolve(layers: Any, maps: Any) -> Any:
         cols = xp.concat([down[:, :, :1], down, down[:, :, -1:]], axis=2)
         maps = maps + layer.across(xp.concat([cols[:, :, :-2], down, cols[:, :, 2:]], axis=-1))
     return maps
-
-
-def _rows(maps: np.ndarray, top: int, bottom: int, height: int) -> np.ndarray:
-    """The part between two rows of pixels, of maps that span `height` pixels."""
-    return maps[:, top * maps.shape[1] // height : bottom * maps.shape[1] // height]
-
-
-def _stacked(bands: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
-    return [np.concatenate(parts, 1) for parts in zip(*bands, strict=True)]
 
 
 def _summed(gray: Any) -> Any:
