@@ -18,7 +18,6 @@ import halftone_jax as hj
 from halftone_jax.cli.main import main
 from halftone_jax.data import printing
 from halftone_jax.features.components import label
-from halftone_jax.forensics import regions
 from halftone_jax.models import networks, region_network
 
 CAT = data.chelsea()[22:278, 100:356, 1].copy()

@@ -16,6 +16,7 @@ from halftone_jax.models.region_network import CELL, FINE, MEDIA, MULTIPLE, Mark
 Window = tuple[slice, slice]
 
 _LEAST_SIDE, _LEAST_PIXELS = 12, 40 * 40
+_LEAST_PICTURE = 96  # The side on which a screen can be measured in spite of gaps.
 _LEAST_CONFIDENCE = 0.85
 _SURELY_OTHER, _SURELY_PRINT = 1.0, 0.5  # Logits.
 _DOUBTFUL_SQUARES = 24
@@ -86,12 +87,14 @@ class Layout(NamedTuple):
 
     Attributes:
         areas: The halftones.
+        pictures: What looks like a printed picture, but shows the network too few dots.
         confidence: That what was passed over holds none.
         corners_by_doubt: The row and column of some 64-pixel squares, those likeliest to hold
             type, line art or a photo first.
     """
 
     areas: list[Area]
+    pictures: list[Area]
     confidence: float
     corners_by_doubt: np.ndarray
 
@@ -122,13 +125,18 @@ def find_areas(
         if len(own) >= least and confidence >= _LEAST_CONFIDENCE:
             found.append(window)
         else:
-            dotless.append(window)
+            dotless += [window] * (min(labels[window].shape) * FINE >= _LEAST_PICTURE)
             doubt = max(doubt, (2 * confidence - 1) * min(len(own) / least, 1) / 2)
-    areas = [_area(gray, marks, logits, window, step) for window in _joined(found)]
+    found = _joined(found)
+    dotless = [one for one in _joined(dotless) if not any(_overlap(one, at) for at in found)]
+    areas, pictures = (
+        _without_overlaps([_area(gray, marks, logits, window, step) for window in windows])
+        for windows in (found, dotless)
+    )
     cells = MULTIPLE // CELL
     others = marks.other[0].reshape(-1, cells, marks.other.shape[2] // cells, cells).max((1, 3))
     squares = np.unravel_index(np.argsort(-others, None)[:_DOUBTFUL_SQUARES], others.shape)
-    return Layout(_without_overlaps(areas), 1 - doubt, np.stack(squares, 1) * MULTIPLE * step)
+    return Layout(areas, pictures, 1 - doubt, np.stack(squares, 1) * MULTIPLE * step)
 
 
 @functools.cache
@@ -180,9 +188,10 @@ def _overlap(one: Window, other: Window) -> float:
 def _area(gray: np.ndarray, marks: Marks, logits: np.ndarray, window: Window, step: int) -> Area:
     """The window in the page's pixels, less any type, line art or photo in it."""
     is_marked = logits[window] > 0
-    middles = np.nonzero(is_marked[::3, ::3])
+    middles = np.nonzero(is_marked)
     cells = tuple(
-        (3 * at + part.start) * FINE // CELL for at, part in zip(middles, window, strict=True)
+        (at[:: len(at) // 1024 | 1] + part.start) * FINE // CELL
+        for at, part in zip(middles, window, strict=True)
     )
     media = np.bincount(marks.medium[0][cells].argmax(-1), minlength=len(MEDIA))
     confidence = _confidence(logits[window][is_marked])

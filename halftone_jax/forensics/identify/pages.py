@@ -21,7 +21,7 @@ from halftone_jax.forensics.identify.media import identify_area, most_telling
 from halftone_jax.forensics.identify.palette_verdicts import identify_palette
 from halftone_jax.forensics.identify.prints import Dpi
 from halftone_jax.forensics.identify.splices import find_splice, without_seam
-from halftone_jax.forensics.identify.traced_prints import with_traced_print
+from halftone_jax.forensics.identify.traced_prints import screened_pictures, with_traced_print
 from halftone_jax.forensics.identify.whole_files import filling_area
 from halftone_jax.forensics.regions import Area, Layout, find_areas
 
@@ -104,6 +104,7 @@ def identify_page(page: np.ndarray, dpi: Dpi = None, model: Model | None = None)
     page = to_bytes(with_ones_as_white(page))
     layout = layout_of(page, model)
     regions = [region for area in layout.areas for region in _regions(page, area, dpi, model)]
+    regions += screened_pictures(page, layout.pictures, dpi)
     regions = with_traced_print(page, regions, dpi)
     if palette := _palette_answer(page, regions):
         regions = [Region.of(palette, Area.whole(page.shape), page.shape)]
@@ -125,7 +126,7 @@ def layout_of(page: np.ndarray, model: Identifier | None = None) -> Layout:
         stretched = stretch.round().astype(np.uint8)[gray]
     layout = find_areas(stretched, step=math.ceil(grid.scale / _LARGEST_DOT))
     whole = filling_area(gray, grid, layout, model or identifier.shipped())
-    return layout._replace(areas=[whole]) if whole else layout
+    return layout._replace(areas=[whole], pictures=[]) if whole else layout
 
 
 def _palette_answer(page: np.ndarray, regions: Sequence[Region]) -> Identification | None:

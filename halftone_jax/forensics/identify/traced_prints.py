@@ -23,6 +23,12 @@ _LEAST_MISSED = 0.1  # The share of the screened blocks that must lie outside th
 _LEAST_SCREENED = 0.3  # The share of all blocks, on a page in which no region was found.
 
 
+def screened_pictures(page: np.ndarray, pictures: Sequence[Area], dpi: Dpi) -> list[Region]:
+    """Those of the areas in which a screen shows, if only in a few midtones."""
+    found = ((area, find_screens(area.cut_from(page), dpi)) for area in pictures)
+    return [Region.of(_print(screens), area, page.shape) for area, screens in found if screens]
+
+
 def with_traced_print(page: np.ndarray, regions: Sequence[Region], dpi: Dpi) -> list[Region]:
     """The regions of a uint8 page: as they are, or one print, if much or all of it was missed."""
     is_one_print = len(regions) == 1 and regions[0].medium == "print"
@@ -45,10 +51,11 @@ def with_traced_print(page: np.ndarray, regions: Sequence[Region], dpi: Dpi) -> 
     area = Area.whole(page.shape).part(found | np.pad(closed, margins, "edge"))
     if area.mask.mean() > _RECTANGULAR:  # Texture hides the dots in places.
         area = Area(area.box, np.broadcast_to(True, area.mask.shape))
-    answer = Identification(
-        "unknown", _CONFIDENCE, family="ordered", medium="print", screens=screens
-    )
-    return [Region.of(regions[0].answer() if regions else answer, area, page.shape)]
+    return [Region.of(regions[0].answer() if regions else _print(screens), area, page.shape)]
+
+
+def _print(screens: tuple[PrintScreen, ...]) -> Identification:
+    return Identification("unknown", _CONFIDENCE, family="ordered", medium="print", screens=screens)
 
 
 def _screened_blocks(gray: np.ndarray, screens: Sequence[PrintScreen], side: int) -> np.ndarray:

@@ -31,7 +31,7 @@ def filling_area(gray: np.ndarray, grid: Grid, layout: Layout, model: Identifier
     doubtful = _left_out(gray, grid, layout)
     if not len(doubtful.pixels) or (gray.size > _SMALL_FILE and _is_no_halftone(doubtful, model)):
         return None
-    if (answer := identify_dots(gray, model)).verdict != "known":
+    if not (answer := identify_dots(gray, model)).family:
         return None
     if not (layout.areas or _is_evidence(gray, answer)):
         return None
