@@ -1,7 +1,6 @@
 """Runs a plain call where it is fastest: on all cores, or on an accelerator in parts that fit."""
 
 import math
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -10,11 +9,11 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
-from halftone_jax.core import backend, meshes
+from halftone_jax.core import backend, meshes, strips
 
 T = TypeVar("T")
 
-COUNT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+COUNT = strips.CORES
 _ALIGNMENT = 64
 _FRESH_BYTES = 1 << 25  # From this size, malloc always asks the system for new pages.
 _POOL = ThreadPoolExecutor(COUNT)
