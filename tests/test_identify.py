@@ -155,7 +155,7 @@ def test_a_coin_flip_keeps_its_family_and_lists_its_candidates(monkeypatch):
     assert findings.details(answer) == ["several methods fit", "jarvis 55.3%, stucki 44.2%"]
 
 
-@pytest.mark.skipif(not shutil.which("convert"), reason="needs ImageMagick")
+@pytest.mark.skipif(not shutil.which("mogrify"), reason="needs ImageMagick")
 def test_imagemagicks_own_orientation_is_no_edit(tmp_path, capsys):
     Image.fromarray(OTHER).save(tmp_path / "in.pgm")
     subprocess.check_call(["convert", "in.pgm", "-ordered-dither", "o8x8", "out.png"], cwd=tmp_path)

@@ -319,7 +319,7 @@ def test_netpbm_pictures_follow_one_another(tmp_path):
     assert pages == [[[0, 255]], [[85]], [[7], [6]]]
 
 
-@pytest.mark.skipif(not shutil.which("convert"), reason="needs ImageMagick")
+@pytest.mark.skipif(not shutil.which("mogrify"), reason="needs ImageMagick")
 @pytest.mark.parametrize(
     "recipe",
     [
@@ -345,7 +345,7 @@ def test_files_from_imagemagick(tmp_path, recipe):
     assert_near(gray / np.iinfo(gray.dtype).max * 255, GRAY)
 
 
-@pytest.mark.skipif(not shutil.which("convert"), reason="needs ImageMagick")
+@pytest.mark.skipif(not shutil.which("mogrify"), reason="needs ImageMagick")
 @pytest.mark.parametrize(
     "recipe",
     [

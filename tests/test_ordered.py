@@ -57,7 +57,7 @@ def test_a_float_on_its_threshold_is_black():
     assert hj.halftone(thresholds + 1e-6, hj.Screen.from_thresholds(thresholds)).all()
 
 
-@pytest.mark.skipif(not shutil.which("convert"), reason="needs ImageMagick")
+@pytest.mark.skipif(not shutil.which("mogrify"), reason="needs ImageMagick")
 def test_bayer_8_is_imagemagicks_transposed(tmp_path):
     # Its thresholds are 65ths where ours are 64ths; at these grays both whiten as many pixels.
     flats = np.kron([[32, 100, 128, 200]], np.ones((8, 8))).astype(np.uint8)

@@ -60,7 +60,7 @@ def test_a_long_thin_image_does_not_walk_its_square():
 
 
 def is_imagemagick_6():
-    if not shutil.which("convert"):
+    if not shutil.which("mogrify"):
         return False
     return (
         b"ImageMagick 6.9.11" in subprocess.run(["convert", "-version"], capture_output=True).stdout

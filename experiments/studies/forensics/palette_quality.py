@@ -70,7 +70,7 @@ def _errors(rgb: np.ndarray, name: str) -> dict[str, float]:
         "ours": Image.fromarray(np.asarray(ours)),
         "Pillow": photo.quantize(palette=swatch),
     }
-    if shutil.which("convert"):
+    if shutil.which("mogrify"):
         dithers["ImageMagick"] = _by_imagemagick(photo, swatch)
     return {
         who: float(np.sqrt(np.mean(hj.quality(planes(dots), rgb).eye_error["nasanen"] ** 2)))
