@@ -149,6 +149,26 @@ def test_a_scanned_page_has_a_print_with_its_ruling():
     )
 
 
+@pytest.mark.parametrize("pitch", [2.25, 2.7])
+def test_a_1_bit_scan_gives_the_whole_picture_though_only_midtones_keep_dots(pitch):
+    harsh = (1.5 * PORTRAIT[20:276, 100:356] - 60).clip(0, 255)
+    y, x = np.indices((1024, 1024)) * (2**0.5 * np.pi / (4 * pitch))
+    paper = np.kron(harsh / 255, np.ones((4, 4))) > 0.5 + (np.cos(x + y) + np.cos(x - y)) / 4
+    scan = ndimage.gaussian_filter(paper / 1, 2.2)[2::4, 2::4] > 0.5
+    is_solid = ndimage.maximum_filter(scan, 5) == ndimage.minimum_filter(scan, 5)
+    assert is_solid.mean() > 0.4
+    [region] = hj.identify(page_with(255 * scan)).regions
+    assert region.medium == "print" and overlap(region.mask, BOXES[0]) > 0.9
+    assert hj.identify(page_with(255 * (harsh > 128))).verdict == "not_halftone"
+
+
+def test_lines_that_show_a_picture_are_a_halftone():
+    y, x = np.indices(CAT.shape)
+    lines = CAT / 255 > abs((0.1 * x + 0.093 * y) % 1 * 2 - 1)
+    [region] = hj.identify(lines).regions
+    assert region.family == "ordered" and region.mask.all()
+
+
 def qr_like(module):
     """A code's three finder marks around random modules."""
     light = np.random.default_rng(module).random((41, 41)) < 0.5

@@ -19,6 +19,7 @@ _LEAST_SIDE, _LEAST_PIXELS = 12, 40 * 40
 _LEAST_PICTURE = 96  # The side on which a screen can be measured in spite of gaps.
 _LEAST_CONFIDENCE = 0.85
 _SURELY_OTHER, _SURELY_PRINT = 1.0, 0.5  # Logits.
+_BRIDGE = 4  # Cells.
 _DOUBTFUL_SQUARES = 24
 _SLACK = 8  # The network places an edge to within this many pixels.
 
@@ -114,7 +115,10 @@ def find_areas(
     logits = marks.halftone[0, :rows, :cols]
     # On a small page, a halftone need not be larger than the page.
     least = min(_LEAST_PIXELS, gray.size // (2 * step**2)) / FINE**2
-    is_picture = (logits > 0) | _in_squares(_is_print(marks))[:rows, :cols]
+    is_print = _is_print(marks)
+    is_picture = (logits > 0) | _in_squares(is_print)[:rows, :cols]
+    # A cell that is part picture and part type is neither for sure, so its neighbours speak for it.
+    is_other = _dilated(marks.other[0] > _SURELY_OTHER) & ~is_print
     labels, windows = label(is_picture)
     found, dotless, doubt = [], [], 0.0
     for number, window in enumerate(windows, 1):
@@ -130,7 +134,7 @@ def find_areas(
     found = _joined(found)
     dotless = [one for one in _joined(dotless) if not any(_overlap(one, at) for at in found)]
     areas, pictures = (
-        _without_overlaps([_area(gray, marks, logits, window, step) for window in windows])
+        _without_overlaps([_area(gray, marks, is_other, window, step) for window in windows])
         for windows in (found, dotless)
     )
     cells = MULTIPLE // CELL
@@ -148,7 +152,9 @@ def shipped() -> Frozen:
 def _is_print(marks: Marks) -> np.ndarray:
     """The cells of printed pictures, also where a threshold has left only solid ink and paper."""
     digital, resampled, printed = np.moveaxis(marks.medium[0], -1, 0)
-    return printed > np.maximum(np.maximum(digital, resampled), 0) + _SURELY_PRINT
+    cells = printed > np.maximum(np.maximum(digital, resampled), 0) + _SURELY_PRINT
+    # Rules, captions and the scanner's shadow hang on a picture by thin bridges.
+    return _dilated(~_dilated(~cells, _BRIDGE // 2), _BRIDGE // 2)
 
 
 def _in_squares(cells: np.ndarray) -> np.ndarray:
@@ -185,23 +191,24 @@ def _overlap(one: Window, other: Window) -> float:
     return shared / min(np.prod([part.stop - part.start for part in w]) for w in (one, other))
 
 
-def _area(gray: np.ndarray, marks: Marks, logits: np.ndarray, window: Window, step: int) -> Area:
+def _area(
+    gray: np.ndarray, marks: Marks, other_cells: np.ndarray, window: Window, step: int
+) -> Area:
     """The window in the page's pixels, less any type, line art or photo in it."""
-    is_marked = logits[window] > 0
+    logits = marks.halftone[0][window]
+    is_marked = logits > 0
     middles = np.nonzero(is_marked)
     cells = tuple(
         (at[:: len(at) // 1024 | 1] + part.start) * FINE // CELL
         for at, part in zip(middles, window, strict=True)
     )
     media = np.bincount(marks.medium[0][cells].argmax(-1), minlength=len(MEDIA))
-    confidence = _confidence(logits[window][is_marked])
+    confidence = _confidence(logits[is_marked])
 
     rows, cols = (slice(part.start * FINE * step, part.stop * FINE * step) for part in window)
     rows = _snapped(gray[:, cols], rows, _SLACK * step)
     cols = _snapped(gray[rows].T, cols, _SLACK * step)
-    # A cell that is part picture and part type is neither for sure, so its neighbours speak for it.
-    is_other = _in_squares(_dilated(marks.other[0] > _SURELY_OTHER) & ~_is_print(marks))[window]
-    is_other &= ~_dilated(is_marked)
+    is_other = _in_squares(other_cells)[window] & ~_dilated(is_marked)
     mask = np.broadcast_to(True, gray[rows, cols].shape)
     if is_other.any():
         down, across = (
@@ -250,7 +257,9 @@ def _without_overlaps(areas: list[Area]) -> list[Area]:
     return kept
 
 
-def _dilated(mask: np.ndarray) -> np.ndarray:
-    padded = np.pad(mask, 1)
-    rows = padded[:-2] | padded[1:-1] | padded[2:]
-    return rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]
+def _dilated(mask: np.ndarray, reach: int = 1) -> np.ndarray:
+    for _ in range(reach):
+        padded = np.pad(mask, 1)
+        rows = padded[:-2] | padded[1:-1] | padded[2:]
+        mask = rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]
+    return mask

@@ -52,7 +52,10 @@ def identify_area(
     if screens and screens[0].pitch >= _COARSE and not on_pixels:
         return printed  # Dots that drift against the pixels went through paper.
     # The identifier has a name for any 1-bit scan, so the region network must agree with it.
-    if dots.family and (area.medium != "print" or dots.medium == "resampled" or repeats):
+    is_clear = dots.medium == "resampled" or (dots.confidence > _SURE_AREA and not screens)
+    if dots.family and (area.medium != "print" or is_clear or repeats):
+        if not screens and max(dots.confidence, area.confidence) < _SURE_NAME:
+            return _NO_HALFTONE
         return with_screens if dots.family in ("ordered", "multitone") else dots
     if repeats:
         return dataclasses.replace(
@@ -63,13 +66,16 @@ def identify_area(
     medium = "resampled" if area.medium == "digital" else area.medium
     if screens:
         return dataclasses.replace(printed, medium=medium)
-    return _blurred_dots(crop, area, medium)
+    return _blurred_dots(crop, area, dots, medium)
 
 
-def _blurred_dots(crop: np.ndarray, area: Area, medium: str) -> Identification:
+def _blurred_dots(
+    crop: np.ndarray, area: Area, dots: Identification, medium: str
+) -> Identification:
     """Dots without a grid or a screen need more than a likely area to count as a halftone."""
     if is_two_level(crop):  # A threshold leaves a fine screen too few dots to measure.
-        is_halftone = area.confidence > (_LIKELY_AREA if medium == "print" else _SURE_AREA)
+        is_allowed = medium == "print" and dots.verdict != "not_halftone"
+        is_halftone = is_allowed or area.confidence > _SURE_AREA
     elif looks_shrunk(busy_tiles(strongest_channel(crop))):
         is_halftone, medium = area.confidence > _LIKELY_AREA, "resampled"
     else:

@@ -24,9 +24,13 @@ _LEAST_SCREENED = 0.3  # The share of all blocks, on a page in which no region w
 
 
 def screened_pictures(page: np.ndarray, pictures: Sequence[Area], dpi: Dpi) -> list[Region]:
-    """Those of the areas in which a screen shows, if only in a few midtones."""
+    """Those of the areas in which a screen of dots shows, if only in a few midtones."""
     found = ((area, find_screens(area.cut_from(page), dpi)) for area in pictures)
-    return [Region.of(_print(screens), area, page.shape) for area, screens in found if screens]
+    return [
+        Region.of(_print(screens), area, page.shape)
+        for area, screens in found
+        if screens and len(screens[0].waves) == 2  # Tiny type has the one wave of a line screen.
+    ]
 
 
 def with_traced_print(page: np.ndarray, regions: Sequence[Region], dpi: Dpi) -> list[Region]:

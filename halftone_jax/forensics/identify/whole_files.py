@@ -12,6 +12,7 @@ from halftone_jax.forensics.identify import identifier
 from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.identify.grid import Grid
 from halftone_jax.forensics.identify.identifier import Identifier
+from halftone_jax.forensics.identify.prints import find_screens
 from halftone_jax.forensics.identify.splices import LEAST_FIT, screen_fits
 from halftone_jax.forensics.identify.verdicts import class_of, identify_dots, odds_by_tile
 from halftone_jax.forensics.regions import Area, Layout
@@ -114,9 +115,13 @@ def _explained(
 
 
 def _is_evidence(crop: np.ndarray, answer: Identification) -> bool:
-    """Bars, checks and codes also fit a small screen or random dots, but show no picture."""
+    """Bars, checks, hatching and codes also fit a screen or random dots, but show no picture."""
     assert answer.grid
-    if answer.family == "random" or (answer.thresholds is not None and answer.thresholds.size < 64):
-        dots = answer.grid.dots(crop) / np.float32(len(answer.grid.grays) - 1)
-        return tone_variety(dots, 2 * BLOCK) > _LEAST_VARIETY
-    return answer.confidence > _SURE
+    is_small_screen = answer.thresholds is not None and answer.thresholds.size < 64
+    if answer.family != "random" and not is_small_screen:
+        if answer.confidence > _SURE:
+            return True
+        if answer.family != "ordered" or not find_screens(crop):
+            return False
+    dots = answer.grid.dots(crop) / np.float32(len(answer.grid.grays) - 1)
+    return tone_variety(dots, 2 * BLOCK) > _LEAST_VARIETY
