@@ -9,6 +9,7 @@ from halftone_jax.features.components import label
 _MOST_BLOCKS = 16  # Along each side.
 _FLAT = 0.02  # The deviation of the tone, beyond what random dots would give.
 _STROKE, _WINDOW = 7, 96
+_SPARSE = 0.25  # Below this share of ink, dots do not touch.
 
 
 def tone_variety(dots: np.ndarray, block: int) -> float:
@@ -30,7 +31,10 @@ def has_strokes(dots: Bool[np.ndarray, "h w"], pitch: float) -> bool:
     side = max(_WINDOW, round(8 * pitch))
     top, left = (max(length - side, 0) // 2 for length in dots.shape)
     middle = dots[top : top + side, left : left + side]
-    labels, windows = label(middle if middle.mean() < 0.5 else ~middle)
+    ink = middle ^ (middle.mean() >= 0.5)
+    if ink.mean() < _SPARSE:  # A thin slanted line hangs together at its corners.
+        ink[1:, 1:-1] |= ink[:-1, 1:-1] & (ink[1:, :-2] | ink[1:, 2:])
+    labels, windows = label(ink)
     extents = np.array([max(part.stop - part.start for part in window) for window in windows])
     is_stroke = extents > max(_STROKE, 2 * pitch)
     areas = np.bincount(labels.ravel())[1:]

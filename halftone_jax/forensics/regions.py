@@ -19,7 +19,8 @@ _LEAST_SIDE, _LEAST_PIXELS = 12, 40 * 40
 _LEAST_PICTURE = 96  # The side on which a screen can be measured in spite of gaps.
 _LEAST_CONFIDENCE = 0.85
 _SURELY_OTHER, _SURELY_PRINT = 1.0, 0.5  # Logits.
-_BRIDGE = 4  # Cells.
+_BRIDGE, _RIM = 4, 2 * CELL // FINE  # In cells, and in squares.
+_STRAY = 0.15  # A line with so small a share of the marks may be type beside the picture.
 _DOUBTFUL_SQUARES = 24
 _SLACK = 8  # The network places an edge to within this many pixels.
 
@@ -124,10 +125,11 @@ def find_areas(
     for number, window in enumerate(windows, 1):
         if min(labels[window].shape) * FINE < _LEAST_SIDE or labels[window].size < least:
             continue
-        own = logits[window][(labels[window] == number) & (logits[window] > 0)]
+        has_dots = (labels[window] == number) & (logits[window] > 0)
+        own = logits[window][has_dots]
         confidence = _confidence(own)
         if len(own) >= least and confidence >= _LEAST_CONFIDENCE:
-            found.append(window)
+            found.append(_trimmed(window, has_dots))
         else:
             dotless += [window] * (min(labels[window].shape) * FINE >= _LEAST_PICTURE)
             doubt = max(doubt, (2 * confidence - 1) * min(len(own) / least, 1) / 2)
@@ -167,6 +169,17 @@ def _confidence(logits: np.ndarray) -> float:
         return 0.5
     sample = np.sort(logits[:: len(logits) // 4096 | 1])
     return float(0.5 + 0.5 * np.tanh(sample[len(sample) * 3 // 5] / 2))
+
+
+def _trimmed(window: Window, has_dots: np.ndarray) -> Window:
+    """Where dots come near a side, they place it better than the coarse cells of a print."""
+
+    def span(part: slice, counts: np.ndarray) -> slice:
+        lines = counts > _STRAY * counts.max()
+        before, after = (int(way.argmax()) for way in (lines, lines[::-1]))
+        return slice(part.start + before * (before <= _RIM), part.stop - after * (after <= _RIM))
+
+    return span(window[0], has_dots.sum(1)), span(window[1], has_dots.sum(0))
 
 
 def _joined(windows: list[Window]) -> list[Window]:
