@@ -164,7 +164,7 @@ def test_a_1_bit_scan_gives_the_whole_picture_though_only_midtones_keep_dots(pit
 
 def test_lines_that_show_a_picture_are_a_halftone():
     y, x = np.indices(CAT.shape)
-    lines = CAT / 255 > abs((0.1 * x + 0.093 * y) % 1 * 2 - 1)
+    lines = abs((0.1 * x + 0.093 * y) % 1 * 2 - 1) < CAT / 255
     [region] = hj.identify(lines).regions
     assert region.family == "ordered" and region.mask.all()
 
