@@ -14,6 +14,7 @@ from skimage import data
 import halftone_jax as hj
 from halftone_jax.cli import findings
 from halftone_jax.cli.main import main
+from halftone_jax.data import random_screens
 from halftone_jax.data.random_screens import laid
 from halftone_jax.forensics.identify import identifier
 from halftone_jax.forensics.identify.grid import find_grid
@@ -113,6 +114,9 @@ def test_netpbms_dithers(option, name, tmp_path):
     "spec",
     [
         hj.Kernel([[0, 0, 2], [6, 1, 5]], 1),
+        hj.Kernel(
+            [[0, 0, 0, 64, -8], [6, 26, 43, -8, -7], [-3, -8, -6, -4, 4]], 2
+        ),  # A learnt one.
         hj.Screen(np.random.default_rng(0).permutation(36).reshape(6, 6)),
         hj.DotDiffusion(np.random.default_rng(0).permutation(64).reshape(8, 8)),
     ],
@@ -120,6 +124,32 @@ def test_netpbms_dithers(option, name, tmp_path):
 def test_a_method_outside_the_catalog_is_unknown_with_its_family(spec):
     answer = hj.identify(dots(spec))
     assert (answer.verdict, answer.method, answer.family) == ("unknown", None, spec.family)
+
+
+def test_dbs_with_a_wider_eye_keeps_its_name():
+    assert hj.identify(dots(hj.DBS(sigma=1.9), OTHER[:128, :128])).method == "dbs"
+
+
+@pytest.mark.parametrize("kind", ["gradient_noise", "tilted_dots", "tilted_lines"])
+def test_screens_that_never_repeat_are_ordered(kind):
+    random = np.random.default_rng(0)
+    for photo in PHOTO, OTHER, PHOTO.T, OTHER.T:
+        answer = hj.identify(photo / 255 > getattr(random_screens, kind)(random, photo.shape))
+        assert (answer.verdict, answer.family) == ("unknown", "ordered")
+
+
+@pytest.mark.parametrize("pitch", [4.4, 7.3])
+def test_a_faint_picture_tells_a_line_screen_from_hatching(pitch):
+    rows, cols = np.indices(PHOTO.shape)
+    lines = abs((0.87 * cols + 0.49 * rows) / pitch % 1 * 2 - 1)
+    assert hj.identify(lines < 0.3).verdict == "not_halftone"
+    assert hj.identify(lines < 0.4 + 0.2 * PHOTO / 255).family == "ordered"
+
+
+def test_gradient_noise_is_no_print():
+    rows, cols = np.indices(PHOTO.shape)
+    noise = 52.9829189 * ((0.06711056 * cols + 0.00583715 * rows) % 1) % 1
+    assert hj.identify(noise < PHOTO / 255).medium == "digital"
 
 
 @pytest.mark.parametrize("name", ["bayer_8", "bayer_16", "clustered_8", "spiral_5"])
@@ -147,12 +177,12 @@ def test_a_large_tile_of_noise_is_a_screen_and_fresh_noise_is_not():
 
 def test_a_coin_flip_keeps_its_family_and_lists_its_candidates(monkeypatch):
     model = identifier.shipped()
-    scores = np.log([{"jarvis": 55, "stucki": 44}.get(name, 0.01) for name in model.classes])
+    scores = np.log([{"jarvis": 55.6, "stucki": 44.4}.get(name, 1e-4) for name in model.classes])
     monkeypatch.setattr(type(model), "logits", lambda *_: np.tile(scores, (8, 1)))
     answer = identify_dots(dots("jarvis"))
     assert (answer.verdict, answer.method, answer.family) == ("unknown", None, "error_diffusion")
     assert answer.confidence > 0.99
-    assert findings.details(answer) == ["several methods fit", "jarvis 55.3%, stucki 44.2%"]
+    assert findings.details(answer) == ["several methods fit", "jarvis 55.6%, stucki 44.4%"]
 
 
 @pytest.mark.skipif(not shutil.which("mogrify"), reason="needs ImageMagick")

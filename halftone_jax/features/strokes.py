@@ -2,12 +2,13 @@
 
 import numpy as np
 from jaxtyping import Bool
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from halftone_jax.features.components import label
 
 _MOST_BLOCKS = 16  # Along each side.
 _FLAT = 0.02  # The deviation of the tone, beyond what random dots would give.
+_FLAT_LATTICE = 0.0125  # The same with a lattice blurred away. Rounding leaves hatching less.
 _STROKE, _WINDOW = 7, 96
 _SPARSE = 0.25  # Below this share of ink, dots do not touch.
 
@@ -17,13 +18,24 @@ def tone_variety(dots: np.ndarray, block: int) -> float:
     block = min(max(block, min(dots.shape) // _MOST_BLOCKS), min(dots.shape) // 2)
     rows, cols = (length // block * block for length in dots.shape)
     tones = np.asarray(Image.fromarray(dots[:rows, :cols].astype(np.float32)).reduce(block))
-    residual = tones - tones.mean(0) - tones.mean(1, keepdims=True) + tones.mean()
-    return float(np.sqrt(max(residual.var() - 0.25 / block**2, 0)))
+    return float(np.sqrt(max(_variance_across_bars(tones) - 0.25 / block**2, 0)))
+
+
+def _variance_across_bars(tones: np.ndarray) -> float:
+    return float((tones - tones.mean(0) - tones.mean(1, keepdims=True)).var())
 
 
 def is_flat(dots: Bool[np.ndarray, "h w"], pitch: float) -> bool:
     """Whether the tone is even. `pitch` is that of any lattice that the dots lie on, or 0."""
-    return tone_variety(dots, max(16, round(5 * pitch))) < _FLAT
+    if tone_variety(dots, max(16, round(5 * pitch))) >= _FLAT:
+        return False
+    sigma = max(1.6 * pitch, 7)
+    if not pitch or min(dots.shape) < 8 * sigma:
+        return True
+    # A lattice has none of the noise of random dots, so a fainter picture shows in it.
+    blurred = Image.fromarray(dots * np.uint8(255)).filter(ImageFilter.GaussianBlur(sigma))
+    inner = slice(round(2 * sigma), -round(2 * sigma), int(sigma / 2))
+    return _variance_across_bars(np.asarray(blurred)[inner, inner] / 255) < _FLAT_LATTICE**2
 
 
 def has_strokes(dots: Bool[np.ndarray, "h w"], pitch: float) -> bool:

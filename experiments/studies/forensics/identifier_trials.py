@@ -59,8 +59,8 @@ _NOTES = [
     "drawn, and the rest come from the 975 photos of the NIPS 2017 adversarial competition's "
     "development set, by Flickr photographers under CC BY 2.0, split 16:3:1 by photo. Its "
     "temperature, priors and thresholds were fitted on those photos. The rules that choose regions "
-    "were tuned on ImageNet photos. Labels of files found in the wild are their upstream names, "
-    "with model-labelled corrections.",
+    "and rule out line art were tuned on ImageNet photos. Labels of files found in the wild are "
+    "their upstream names, with model-labelled corrections.",
 ]
 
 

@@ -15,9 +15,11 @@ from halftone_jax.forensics.identify.resampling import looks_shrunk
 from halftone_jax.forensics.identify.verdicts import identify_dots
 from halftone_jax.forensics.regions import Area
 
-_SURE_NAME = 0.9
+_SURE_NAME, _SURE_FIT = 0.9, 0.7  # From the network alone, and of a screen checked outright.
 _SURE_AREA, _SURE_TINT = 0.99, 0.997  # At which the region network's word alone is evidence.
 _LIKELY_AREA = 0.95
+_LIKELY_FAMILY, _CLEAR_FAMILY = 0.85, 0.97  # Edge drawings get less; and 1-bit scans.
+_SURE_SCREEN = 0.99  # A scan of a flawless print seldom gets more.
 _COARSE = 3  # A pitch at which a scan's screen is sure to be measured.
 _NO_HALFTONE = Identification("not_halftone")
 Screens = tuple[PrintScreen, ...]
@@ -28,7 +30,8 @@ def identify_area(
 ) -> Identification:
     """Takes the dots of a uint8 crop as digital, or as a print where that explains them better."""
     dots = most_telling([identify_dots(channel, model) for channel in channels_of(crop)])
-    grid, is_sure = dots.grid, dots.verdict == "known" and dots.confidence > _SURE_NAME
+    least = _SURE_NAME if dots.thresholds is None else _SURE_FIT
+    grid, is_sure = dots.grid, dots.verdict == "known" and dots.confidence > least
     dots = dataclasses.replace(
         dots, medium="resampled" if grid and grid.is_resampled else "digital"
     )
@@ -45,15 +48,18 @@ def identify_area(
     repeats = (
         grid and grid.scale == 1 and repeats_exactly(grid.dots(strongest_channel(crop)), screens)
     )
-    on_pixels = repeats or (grid and grid.scale > 1) or dots.family == "dot_diffusion"
+    is_sure_screen = dots.family == "ordered" and dots.confidence > _SURE_SCREEN
+    on_pixels = (
+        repeats or is_sure_screen or (grid and grid.scale > 1) or dots.family == "dot_diffusion"
+    )
     printed = Identification(
         "unknown", area.confidence, family="ordered", medium="print", screens=screens
     )
     if screens and screens[0].pitch >= _COARSE and not on_pixels:
         return printed  # Dots that drift against the pixels went through paper.
     # The identifier has a name for any 1-bit scan, so the region network must agree with it.
-    is_clear = dots.medium == "resampled" or (dots.confidence > _SURE_AREA and not screens)
-    if dots.family and (area.medium != "print" or is_clear or repeats):
+    is_clear = dots.medium == "resampled" or (dots.confidence > _CLEAR_FAMILY and not screens)
+    if dots.family and (area.medium != "print" or is_clear or repeats or is_sure_screen):
         if not screens and max(dots.confidence, area.confidence) < _SURE_NAME:
             return _NO_HALFTONE
         return with_screens if dots.family in ("ordered", "multitone") else dots
@@ -95,17 +101,23 @@ def _unnamed_dots(dots: Identification, area: Area) -> Identification:
 
 
 def _is_some_method(dots: Identification) -> bool:
-    """Whether the named methods that it hesitates between are likely, taken together."""
+    """Whether it has a name that bars and codes never get, or likely names to hesitate between."""
+    if dots.method and dots.family in ("error_diffusion", "dot_diffusion"):
+        return True
     return sum(other.confidence for other in dots.alternatives) > 0.5
 
 
 def _is_line_art(crop: np.ndarray, area: Area, dots: Identification, screens: Screens) -> bool:
-    """An even tone is a tint only if it is made of dots, and the region network has no doubt."""
-    if not dots.grid or len(dots.grid.grays) != 2 or _is_some_method(dots):
+    """An even tone, or a tangle of no sure family, counts only as dots that leave no doubt."""
+    if not dots.grid or len(dots.grid.grays) != 2:
+        return False
+    is_orderly = dots.method or screens or dots.family == "ordered"
+    is_tangle = not is_orderly and dots.confidence < _LIKELY_FAMILY and area.medium == "digital"
+    if _is_some_method(dots) and not is_tangle:
         return False
     pitch = screens[0].pitch / dots.grid.scale if screens else 0
     is_light = dots.grid.dots(strongest_channel(crop)) > 0
-    return is_flat(is_light, pitch) and (
+    return (is_tangle or is_flat(is_light, pitch)) and (
         area.confidence < _SURE_TINT or has_strokes(is_light, pitch)
     )
 

@@ -7,7 +7,7 @@ knows those better, so it is asked about the parts that the network left out.
 import numpy as np
 
 from halftone_jax.features.busy_tiles import BLOCK, SIDE, Tiles, busy_tiles
-from halftone_jax.features.strokes import tone_variety
+from halftone_jax.features.strokes import has_strokes, is_flat, tone_variety
 from halftone_jax.forensics.identify import identifier
 from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.identify.grid import Grid
@@ -21,8 +21,8 @@ _MOST_TILES = 8
 _SMALL_FILE = 1 << 20  # Pixels.
 # Log odds: by which a tile may be likelier no halftone, and likelier of another class.
 _VETO, _MOST_SHORTFALL = 3.0, 1.5
-_SURE = 0.97
-_LEAST_VARIETY = 0.04
+_SURE, _SURE_UNNAMED, _LIKELY_NOISE, _LIKELY_LINES = 0.97, 0.995, 0.87, 0.7
+_LEAST_VARIETY, _BOLD = 0.04, 0.06
 
 
 def filling_area(gray: np.ndarray, grid: Grid, layout: Layout, model: Identifier) -> Area | None:
@@ -32,7 +32,11 @@ def filling_area(gray: np.ndarray, grid: Grid, layout: Layout, model: Identifier
     doubtful = _left_out(gray, grid, layout)
     if not len(doubtful.pixels) or (gray.size > _SMALL_FILE and _is_no_halftone(doubtful, model)):
         return None
-    if not (answer := identify_dots(gray, model)).family:
+    answer = identify_dots(gray, model)
+    # Small type and edge drawings can pass for an unnamed kernel.
+    if not answer.family or not (
+        answer.method or answer.family == "ordered" or answer.confidence > _SURE
+    ):
         return None
     if not (layout.areas or _is_evidence(gray, answer)):
         return None
@@ -117,11 +121,16 @@ def _explained(
 def _is_evidence(crop: np.ndarray, answer: Identification) -> bool:
     """Bars, checks, hatching and codes also fit a screen or random dots, but show no picture."""
     assert answer.grid
-    is_small_screen = answer.thresholds is not None and answer.thresholds.size < 64
-    if answer.family != "random" and not is_small_screen:
-        if answer.confidence > _SURE:
-            return True
-        if answer.family != "ordered" or not find_screens(crop):
-            return False
-    dots = answer.grid.dots(crop) / np.float32(len(answer.grid.grays) - 1)
-    return tone_variety(dots, 2 * BLOCK) > _LEAST_VARIETY
+    if answer.family == "ordered" and answer.thresholds is None:
+        pitch = next((screen.pitch for screen in find_screens(crop)), 0)
+        is_light = crop > crop.mean()
+        # Wavy lines have no pitch, and level ones are measured only if finer than type.
+        is_bold = tone_variety(is_light, 2 * BLOCK) > _BOLD and has_strokes(is_light, 0)
+        has_lines = is_bold and answer.confidence > _LIKELY_LINES
+        is_screen = ((pitch or has_lines) and answer.scale == 1) or answer.confidence > _SURE
+        return bool(is_screen) and not is_flat(is_light, pitch)
+    if answer.family == "random" or (answer.thresholds is not None and answer.thresholds.size < 64):
+        dots = answer.grid.dots(crop) / np.float32(len(answer.grid.grays) - 1)
+        is_likely = answer.family != "random" or answer.confidence > _LIKELY_NOISE
+        return is_likely and tone_variety(dots, 2 * BLOCK) > _LEAST_VARIETY
+    return answer.confidence > (_SURE if answer.method else _SURE_UNNAMED)
