@@ -11,6 +11,7 @@ import numpy as np
 from halftone_jax.core.pixels import is_two_level
 from halftone_jax.features.channels import strongest_channel
 from halftone_jax.features.spectral_peaks import wave_distances
+from halftone_jax.features.strokes import is_flat
 from halftone_jax.forensics.identify.answers import Identification, Region
 from halftone_jax.forensics.identify.prints import Dpi, PrintScreen, find_screens
 from halftone_jax.forensics.regions import Area
@@ -25,12 +26,16 @@ _LEAST_SCREENED = 0.3  # The share of all blocks, on a page in which no region w
 
 def screened_pictures(page: np.ndarray, pictures: Sequence[Area], dpi: Dpi) -> list[Region]:
     """Those of the areas in which a screen of dots shows, if only in a few midtones."""
-    found = ((area, find_screens(area.cut_from(page), dpi)) for area in pictures)
-    return [
-        Region.of(_print(screens), area, page.shape)
-        for area, screens in found
-        if screens and len(screens[0].waves) == 2  # Tiny type has the one wave of a line screen.
-    ]
+    regions = []
+    for area in pictures:
+        screens = find_screens(crop := area.cut_from(page), dpi)
+        # Tiny type has the one wave of a line screen, and cross-hatching has no tones.
+        is_dots = screens and len(screens[0].waves) == 2
+        if is_dots and not is_flat(
+            (gray := strongest_channel(crop)) > gray.mean(), screens[0].pitch
+        ):
+            regions.append(Region.of(_print(screens), area, page.shape))
+    return regions
 
 
 def with_traced_print(page: np.ndarray, regions: Sequence[Region], dpi: Dpi) -> list[Region]:
