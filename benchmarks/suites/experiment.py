@@ -1,6 +1,7 @@
 """The whole SRKDA experiment, from process start to exit, beside the same without JAX.
 
-Ours tunes six low-rank fits, where the peer makes one exact fit on a split of its own.
+Ours is `srkda_tiles.cfg`, one low-rank fit on tiles. The peer makes one exact fit on whole
+halftones, on a split of its own. [Over the same five splits](srkda.md), ours is no less accurate.
 """
 
 import sys
@@ -20,7 +21,7 @@ def comparisons(photos: Path | None) -> Iterator[timing.Comparison]:
         folder = photos.absolute() if photos else write_photos(Path(written), 1000, 256)
         cache, output = Path(scratch), Path(scratch, "run")
         first, later = (
-            run_flagfile("srkda", f"--photos={folder}", cache=cache, output=output)
+            run_flagfile("srkda_tiles", f"--photos={folder}", cache=cache, output=output)
             for _ in range(2)
         )
         results = reports.read_results(output / "results.json")
