@@ -20,7 +20,7 @@ _LEAST_PICTURE = 96  # The side on which a screen can be measured in spite of ga
 _LEAST_CONFIDENCE = 0.85
 _SURELY_OTHER, _SURELY_PRINT = 1.0, 0.5  # Logits.
 _BRIDGE, _RIM = 4, 2 * CELL // FINE  # In cells, and in squares.
-_STRAY = 0.15  # A line with so small a share of the marks may be type beside the picture.
+_STRAY, _ALL_ALONG = 0.15, 0.7  # Shares of a line that is marked. Type nearby gets a few marks.
 _DOUBTFUL_SQUARES = 24
 _SLACK = 8  # The network places an edge to within this many pixels.
 
@@ -172,14 +172,17 @@ def _confidence(logits: np.ndarray) -> float:
 
 
 def _trimmed(window: Window, has_dots: np.ndarray) -> Window:
-    """Where dots come near a side, they place it better than the coarse cells of a print."""
+    """Where dots run all along a side, they place it better than the coarse cells of a print."""
 
-    def span(part: slice, counts: np.ndarray) -> slice:
-        lines = counts > _STRAY * counts.max()
-        before, after = (int(way.argmax()) for way in (lines, lines[::-1]))
-        return slice(part.start + before * (before <= _RIM), part.stop - after * (after <= _RIM))
+    def inset(shares: np.ndarray) -> int:
+        first = int((shares[:_RIM] > _STRAY).argmax())
+        return first if (shares[first : first + 3] > _ALL_ALONG).any() else 0
 
-    return span(window[0], has_dots.sum(1)), span(window[1], has_dots.sum(0))
+    rows, cols = (
+        slice(part.start + inset(shares), part.stop - inset(shares[::-1]))
+        for part, shares in zip(window, (has_dots.mean(1), has_dots.mean(0)), strict=True)
+    )
+    return rows, cols
 
 
 def _joined(windows: list[Window]) -> list[Window]:

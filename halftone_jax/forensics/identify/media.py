@@ -48,14 +48,15 @@ def identify_area(
     repeats = (
         grid and grid.scale == 1 and repeats_exactly(grid.dots(strongest_channel(crop)), screens)
     )
-    is_sure_screen = dots.family == "ordered" and dots.confidence > _SURE_SCREEN
+    is_coarse = screens and screens[0].pitch >= _COARSE
+    is_sure_screen = is_coarse and dots.family == "ordered" and dots.confidence > _SURE_SCREEN
     on_pixels = (
         repeats or is_sure_screen or (grid and grid.scale > 1) or dots.family == "dot_diffusion"
     )
     printed = Identification(
         "unknown", area.confidence, family="ordered", medium="print", screens=screens
     )
-    if screens and screens[0].pitch >= _COARSE and not on_pixels:
+    if is_coarse and not on_pixels:
         return printed  # Dots that drift against the pixels went through paper.
     # The identifier has a name for any 1-bit scan, so the region network must agree with it.
     is_clear = dots.medium == "resampled" or (dots.confidence > _CLEAR_FAMILY and not screens)
