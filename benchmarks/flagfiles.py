@@ -51,6 +51,7 @@ HEAVY: dict[str, tuple[int, Schedule]] = {
     "quality": (32, lambda photos: {}),
     "region_network": (50, lambda photos: {"pages": 4 * photos, "steps": photos}),
     "restoration": (8, lambda photos: {}),
+    "restoration_unseen": (8, lambda photos: {}),
     "restorer": (50, _experts),
     "restorer_fast": (50, _experts),
     "scan_resolution": (20, _patches),

@@ -10,7 +10,7 @@ import halftone_jax as hj
 from experiments import reports
 from experiments.runner.launch import run
 from experiments.studies.forensics import kernel_network as kernel_study
-from experiments.studies.forensics import restoration_baselines, restorer_examples
+from experiments.studies.forensics import restoration_baselines, restorer_examples, unseen_methods
 from halftone_jax.data import random_methods, stream
 from halftone_jax.models import kernel_network, recipes, restorer
 
@@ -131,3 +131,10 @@ def test_the_shipped_estimator_recovers_kernels(study):
 def test_quality_ranks_the_textbook_way(study):
     results, _ = study("quality", "--size=64 --max_photos=6 --classes=random,bayer_4,threshold")
     assert results["ranking"] == ["bayer_4", "random", "threshold"]
+
+
+@pytest.mark.parametrize("name", ["xor_dither", "curve_clusters", "fourier_search"])
+def test_the_unseen_methods_keep_the_tones(name):
+    gray = data.camera()[::4, 16::4] / 255
+    errors = ndimage.gaussian_filter(getattr(unseen_methods, name)(gray) - gray, 4)
+    assert np.sqrt(np.mean(errors**2)) < 0.02  # Random dither has 0.03.
