@@ -29,7 +29,8 @@ _GRAYS = (np.arange(64, dtype=np.float32) + 0.5) / 64
 _WHITE_ODDS = (_GRAYS[:, None] - _GRAYS) / _SOFTNESS
 _LOG_LIKELIHOODS = np.log(0.002 + special.expit(np.vstack([-_WHITE_ODDS, _WHITE_ODDS])))
 _LEAST_EXPLAINED = 0.1
-_LEAST_REPEATS, _MANY_REPEATS = 12, 100
+_LEAST_REPEATS, _FEW_REPEATS, _MANY_REPEATS = 12, 32, 100
+_BLUE_NOISE = 0.015  # The most of its variance that survives a blur of 1.5 pixels.
 _TILE_FAVOUR = 1.02
 _MOST_MISSES = 0.2  # Of those of chance.
 _FIRST_REACH, _GROWTH = 1000, 8  # How far the waves of one block hold, and then those of several.
@@ -100,6 +101,8 @@ def measure_lattice(page: np.ndarray, grid: Grid) -> Lattice | None:
         lattice, pooling = Lattice(np.empty(shape), drifting.waves), _POOLING
     for _ in range(2):
         lattice, blocks = _fitted(lattice, blocks, pooling)
+    if not pooling and dots.size < _FEW_REPEATS * lattice.table.size and _is_blue(lattice.table):
+        return None  # It restores better without thresholds than with such rough ones.
     misses = np.mean((blocks.gray > lattice.table.take(blocks.cells(lattice))) != dots)
     return lattice if misses < _MOST_MISSES * np.mean(2 * blocks.gray * (1 - blocks.gray)) else None
 
@@ -204,6 +207,10 @@ def _aligned(lattice: Lattice, blocks: _Blocks) -> Lattice:
     misses = (blocks.dots - blocks.whiteness(lattice.table.take(cells))).ravel()
     steps = np.linalg.lstsq(matrix @ matrix.T, matrix @ misses)[0]
     return lattice._replace(waves=lattice.waves + steps.reshape(2, 3)[:, :2])
+
+
+def _is_blue(tile: np.ndarray) -> bool:
+    return bool(ndimage.gaussian_filter(tile, 1.5, mode="wrap").var() < _BLUE_NOISE * tile.var())
 
 
 def _blur(planes: np.ndarray, sigma: float) -> np.ndarray:

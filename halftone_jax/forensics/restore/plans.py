@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from halftone_jax.core.pixels import to_bytes
 from halftone_jax.features.busy_tiles import busy_tiles
 from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.identify.grid import MIN_SIDE, Grid, find_grid
 from halftone_jax.forensics.identify.prints import PrintScreen
 from halftone_jax.forensics.identify.screen_matching import ScreenSet
+from halftone_jax.forensics.identify.verdicts import identify_dots
 from halftone_jax.forensics.recipe.kernels import estimate_kernel, nearest_kernel
 from halftone_jax.forensics.restore.experts import Plan
 from halftone_jax.forensics.restore.lattices import measure_lattice
@@ -33,7 +35,7 @@ Experts = Mapping[str, Frozen]
 # How close to a named kernel's the weights must be for its expert: where experts can be told
 # weights, and where they cannot.
 _SAME_KERNEL, _NEAR_KERNEL = 0.02, 0.07
-_SURE_KERNEL = 0.5
+_SURE_KERNEL, _SURE_FAMILY = 0.5, 0.99
 _UNSURE_SHARE = 0.45
 
 
@@ -82,7 +84,7 @@ def found(dots: np.ndarray, answer: Identification) -> Knowledge:
 
 
 def given(dots: np.ndarray, method: str | Spec) -> Knowledge:
-    """For upright dots [height, width] whose method the user gave."""
+    """For upright dots [height, width] whose method the user gave, unless they refute it."""
     grid = _grid(dots)
     if isinstance(method, str) and method == BLIND:
         return Knowledge(grid, BLIND)
@@ -91,9 +93,15 @@ def given(dots: np.ndarray, method: str | Spec) -> Knowledge:
         raise NotRestorable("a plain threshold keeps no grays")
     name = next((name for name, entry in METHODS.items() if entry == spec), None)
     known = Knowledge(grid, name, spec.family)
+    answer = identify_dots(to_bytes(dots))
+    is_sure = answer.verdict == "known" or answer.confidence > _SURE_FAMILY
+    is_refuted = is_sure and len(grid.grays) == 2 and answer.family not in (None, spec.family)
     screen = spec.screen if isinstance(spec, RimmedScreen) else spec
-    if isinstance(screen, Screen):
+    if isinstance(screen, Screen):  # It is tried anyway, since its expert notices any other dots.
+        known = found(dots, answer) if is_refuted and spec.family == "ordered" else known
         return dataclasses.replace(known, thresholds=_placed(screen, dots, grid))
+    if is_refuted:
+        return found(dots, answer)
     if isinstance(spec, Kernel) and not name:
         return dataclasses.replace(known, kernel=spec)
     return dataclasses.replace(known, method="dbs") if spec.family == "iterative" else known
@@ -141,7 +149,7 @@ def _guesses(own: np.ndarray, known: Knowledge, experts: Experts) -> Iterator[_G
     """For two-level dots at their own pixels."""
     if known.thresholds is not None:
         yield _Guess(Recipe(recipes.SCREEN), thresholds=known.thresholds)
-    elif known.method:
+    if known.method:
         yield _Guess(Recipe.named(known.method), known.orientation)
     elif known.kernel:
         yield from _by_kernel(known.kernel, "upright", experts)

@@ -30,7 +30,7 @@ from halftone_jax.forensics.restore.plans import (
     plans,
 )
 from halftone_jax.forensics.restore.seams import mend_seams
-from halftone_jax.forensics.restore.solids import fade_into_paper
+from halftone_jax.forensics.restore.solids import fade_into_surround
 from halftone_jax.forensics.restore.undithering import undither
 from halftone_jax.forensics.weights import path_of
 from halftone_jax.methods.catalog import METHODS, Spec, lookup
@@ -54,11 +54,11 @@ class Restored(NamedTuple):
 
 
 class _Options(NamedTuple):
-    """What the jobs of a page share. They note how far from white each area's dots end."""
+    """What the jobs of a page share. They note the `solid_within` of each area's plan."""
 
     experts: Experts
     linear: bool
-    white_within: dict[Area, float]
+    solid_within: dict[Area, tuple[float, float]]
 
 
 def restore(
@@ -76,8 +76,8 @@ def restore(
 
     Args:
         halftone: [..., height, width], in any image dtype. See `identify` for what it may be.
-        method: By default each region is identified, with its orientation. A name or a spec skips
-            that, and takes the dots as upright; a screen is still looked for at every phase.
+        method: By default each region is identified, with its orientation. A name or a spec is
+            tried first, and takes the dots as upright; a screen is looked for at every phase.
             "blind" uses no knowledge of the method.
         channel_axis: For colour, the axis that holds red, green and blue: mostly -1.
         linear: Whether digital dots were mixed in linear light. The result is then encoded as sRGB.
@@ -146,8 +146,9 @@ def restore_page(
     if not done:
         raise NotRestorable(reason)
     mend_seams(pixels, done)
-    for area, within in options.white_within.items():
-        fade_into_paper(pixels, area, done, within)
+    for area, ends in options.solid_within.items():
+        for end, within in enumerate(ends):
+            fade_into_surround(pixels, area, done, end, within)
     return Restored(pixels, done, any(region.may_be_linear for region in answer.regions))
 
 
@@ -202,7 +203,7 @@ def _undo_dots(dots: np.ndarray, known: Knowledge, area: Area, options: _Options
     dtype, linear = _gray_dtype(dots), options.linear
     for plan in plans(area.within(area).cut_from(dots), known, options.experts):
         if (attempt := run_plan(dots, plan, dtype, mask=area.mask, linear=linear)).fits:
-            options.white_within[area] = plan.solid_within[1]
+            options.solid_within[area] = plan.solid_within
             return attempt.gray
     if known.screens or known.may_be_print:
         return _descreened(dots, known.screens)

@@ -62,14 +62,17 @@ def eased(gray: np.ndarray, dots: np.ndarray, grid: Grid, ends: Sequence[int]) -
     return map_tiles(ease, dots, np.empty_like(gray), halo=_FADED + _TRUSTED, side=_SIDE)
 
 
-def fade_into_paper(pixels: np.ndarray, area: Area, areas: Sequence[Area], within: float) -> None:
-    """Where a highlight runs out of its area, lightens it, since the paper outside must not change.
+def fade_into_surround(
+    pixels: np.ndarray, area: Area, areas: Sequence[Area], end: int, within: float
+) -> None:
+    """Where a highlight or a shadow runs out of its area, fades it: the outside must not change.
 
     Args:
         pixels: A page [..., height, width], which is changed in place.
         area: One of the restored `areas`.
-        areas: What is not paper, however white.
-        within: How far from white the area's method makes no dots.
+        areas: What is no surround, whatever its gray.
+        end: 0 for black, or 1 for white.
+        within: How far from that the area's method makes no dots.
     """
     if within <= FAINT_STEP:
         return
@@ -77,18 +80,25 @@ def fade_into_paper(pixels: np.ndarray, area: Area, areas: Sequence[Area], withi
     left, top = np.maximum(np.subtract(area.box[:2], 1), 0).tolist()
     near = pixels[..., top : area.box[3] + 1, left : area.box[2] + 1]
     box = left, top, left + near.shape[-1], top + near.shape[-2]
-    paper = (near == white).reshape(-1, *near.shape[-2:]).all(0)
+    surround = (near == end * white).reshape(-1, *near.shape[-2:]).all(0)
     for other in areas:
-        paper &= ~mask_in(other, box)
+        surround &= ~mask_in(other, box)
 
     def fade(tile: Tile) -> np.ndarray:
         (own, outside), gray = tile.outer, near[..., *tile.window]
         if own.any() and outside.any():
-            shares = own * _rise(ndimage.distance_transform_edt(~outside), _FADED, 1)
-            gray = blend(gray, white, shares * _rise(1 - gray / white, 2 * limit, limit))
+            distances, gaps = (
+                ndimage.distance_transform_edt(~outside),
+                abs(end - gray / float(white)),
+            )
+            # The very last pixel is unsure, so its neighbours speak for it.
+            usual = ndimage.median_filter(gaps.astype(np.float32), 3, axes=(-2, -1))
+            gaps = np.where(distances == 1, usual, gaps)
+            shares = own * _rise(distances, _FADED, 1) * _rise(gaps, 2 * limit, limit)
+            gray = blend(gray, end * white, shares)
         return tile.without_halo(gray)
 
-    map_tiles(fade, np.stack([mask_in(area, box), paper]), near, halo=_FADED, side=_SIDE)
+    map_tiles(fade, np.stack([mask_in(area, box), surround]), near, halo=_FADED, side=_SIDE)
 
 
 def _rise(values: np.ndarray, start: float, end: float) -> np.ndarray:
