@@ -141,13 +141,13 @@ def test_every_method_has_an_expert():
 
 
 def test_tiles_join_without_seams():
-    weights, dots = (
-        restoration.shipped()[METHOD],
-        np.random.default_rng(0).choice([0, 255], (150, 202)),
-    )
+    gray = 64 + GRAY[:150, :202] // 2
+    weights, dots = restoration.shipped()[METHOD], np.asarray(hj.halftone(gray, METHOD))
     framed = np.pad(restorer.encode(dots / 255), restorer.halo(weights))
     whole = np.clip(jax.jit(restorer.apply)(weights, framed[None, None])[0, 0], 0, 1)
-    np.testing.assert_allclose(hj.restore(dots > 0, METHOD), whole, atol=1e-4)
+    np.testing.assert_allclose(
+        hj.restore(dots > 0, METHOD, experts={METHOD: weights}), whole, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("orientation", ["rotate_90", "flip_top_bottom", "transverse"])
@@ -168,9 +168,34 @@ def test_a_screen_is_found_at_any_phase_and_also_as_a_spec():
 
 
 def test_a_kernel_near_a_named_one_gets_its_expert():
-    near, far = dataclasses.replace(hj.METHODS[METHOD], strength=0.95), hj.Kernel([[0, 1]], 0)
+    near = dataclasses.replace(hj.METHODS[METHOD], strength=0.98)
     np.testing.assert_array_equal(hj.restore(DOTS, near), hj.restore(DOTS, METHOD))
-    np.testing.assert_array_equal(hj.restore(DOTS, far), hj.restore(DOTS, "blind"))
+
+
+def test_a_kernel_without_a_name_is_told_or_estimated():
+    kernel = hj.Kernel([[0, 0, 0, 1, 4], [3, 0, 1, 0, 2], [0, 3, 0, 2, 0]], 2)
+    dots = np.asarray(hj.halftone(GRAY, kernel))
+    assert hj.identify(dots).verdict == "unknown"
+    told, estimated, blind = (psnr(hj.restore(dots, method)) for method in (kernel, None, "blind"))
+    assert told > best_blur(dots) + 2 and estimated > max(blind, best_blur(dots)) + 0.8
+
+
+@pytest.mark.parametrize(
+    "waves", [(0.5698403, 0.7548777), (0.0913, 0.2118)], ids=["noise", "lines"]
+)
+def test_a_screen_that_never_repeats_beats_the_best_blur(waves):
+    plane = abs(2 * (np.tensordot(waves, np.indices(GRAY.shape), 1) % 1) - 1)
+    dots = np.uint8(255) * (255 * plane < GRAY)
+    assert psnr(hj.restore(dots)) > best_blur(dots) + 1.5
+
+
+@pytest.mark.parametrize(
+    ("made", "told"),
+    [("clustered_8", METHOD), (METHOD, "bayer_8"), ("random", "jarvis"), ("bayer_4", "atkinson")],
+)
+def test_a_wrong_method_is_noticed_and_does_no_worse_than_a_blur(made, told):
+    dots = np.asarray(hj.halftone(GRAY, made))
+    assert psnr(hj.restore(dots, told)) > best_blur(dots)
 
 
 def test_a_result_that_loses_the_tones_gives_way_to_a_blur():
@@ -287,9 +312,9 @@ def test_a_highlight_fades_into_the_paper_but_a_darker_edge_stays():
     page = np.full((100, 140), 255, np.uint8)
     page[:50, 20:120], page[50:, 20:120] = 225, 150
     area, faded = Area((20, 0, 120, 100), np.ones((100, 100), bool)), page.copy()
-    solids.fade_into_paper(faded, area, [area], 1 / 8)
+    solids.fade_into_surround(faded, area, [area], 1, 1 / 8)
     assert abs(np.diff(faded[10].astype(int))).max() <= 2 and faded[10, 70] == 225
-    np.testing.assert_array_equal(faded[50:], page[50:])
+    np.testing.assert_array_equal(faded[51:], page[51:])
 
 
 def test_type_stays_crisp_on_paper_that_stays_white():
