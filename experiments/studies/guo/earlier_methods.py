@@ -84,6 +84,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     machine = max(machines, key=lambda m: metrics.accuracy(labels, m(features[1]), scenes).value)
     answers = dataclasses.replace(votes, answers=machine(features[2]), confidences=None)
 
+    notes = [*reader.notes(), *_reconstruction(settings)]
     results = {
         "accuracy": votes.accuracy().value,
         "per_family": {
@@ -95,9 +96,9 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             model, sets.validation, classes
         ).by_patch.value,
         "photos": reader.summary(),
-        "notes": [*reader.notes(), *_reconstruction(settings)],
+        "notes": notes,
     }
-    return Report(results, [_table(settings, [results])], results["notes"], predictions=votes)
+    return Report(results, [_table(settings, [results])], notes, predictions=votes)
 
 
 def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
