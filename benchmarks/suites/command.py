@@ -34,9 +34,10 @@ def comparisons(photos: Path | None) -> Iterator[timing.Comparison]:
         sizes = [images.read_gray(path).shape for path in paths]
         Image.frombytes("RGB", (16, 1), bytes.fromhex(_CGA)).save(palette := root / "cga.png")
 
-        ours, mogrify = _calls(paths[0], paths[:1], root / "file")
+        Image.open(paths[0]).resize((640, 480)).save(small := root / "small.jpg", quality=90)
+        ours, mogrify = _calls(small, [small], root / "file")
         peers = {"`mogrify`": mogrify, "`import jax` alone": _call([sys.executable, "-c", _IMPORT])}
-        yield timing.compare(f"one {sizes[0][1]}x{sizes[0][0]} JPEG", ours, peers, rounds=4)
+        yield timing.compare("one 640x480 JPEG", ours, peers, rounds=4)
 
         work = f"{COUNT} JPEGs of {COUNT} sizes, {np.prod(sizes, 1).sum() / 1e6:.0f} megapixels"
         for remark, colours in ("black and white", None), ("16 colours", palette):
