@@ -5,7 +5,7 @@ from skimage import data
 
 from halftone_jax.forensics.identify.answers import Identification, Region
 from halftone_jax.forensics.identify.prints import find_screens
-from halftone_jax.forensics.identify.traced_prints import with_traced_print
+from halftone_jax.forensics.identify.traced_prints import screened_pictures, with_traced_print
 from halftone_jax.forensics.regions import Area
 
 
@@ -36,3 +36,15 @@ def test_a_region_grows_as_far_as_its_screen_and_a_whole_one_stays():
     assert region.mask[:, :256].mean() > 0.95
     whole = print_in(page, 250)
     assert with_traced_print(page, [whole], None)[0] is whole
+
+
+def test_specks_make_a_picture_on_a_page_a_print_and_a_threshold_alone_does_not():
+    photo, page = data.camera()[:400, 56:456], np.full((900, 600), 255, np.uint8)
+    picture = Area((100, 100, 500, 500), np.ones((400, 400), bool))
+    page[picture.window] = 255 * (photo > 80)
+    assert screened_pictures(page, [picture], None) == []
+    page[120:152, 300:480] = 255 * (np.random.default_rng(0).random((32, 180)) > 0.2)
+    page[152:184, 300:480] = page[120:152, 300:480]
+    [region] = screened_pictures(page, [picture], None)
+    assert (region.box, region.medium, region.screens) == (picture.box, "print", ())
+    assert screened_pictures(page[picture.window], [Area.whole(photo.shape)], None) == []

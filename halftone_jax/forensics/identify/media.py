@@ -21,6 +21,8 @@ _LIKELY_AREA = 0.95
 _LIKELY_FAMILY, _CLEAR_FAMILY = 0.85, 0.97  # Edge drawings get less; and 1-bit scans.
 _SURE_SCREEN = 0.99  # A scan of a flawless print seldom gets more.
 _COARSE = 3  # A pitch at which a scan's screen is sure to be measured.
+LEAST_PRINT = 300 * 300
+"""The pixels that a 1-bit print needs if no screen can be measured in it."""
 _NO_HALFTONE = Identification("not_halftone")
 Screens = tuple[PrintScreen, ...]
 
@@ -36,7 +38,7 @@ def identify_area(
         dots, medium="resampled" if grid and grid.is_resampled else "digital"
     )
     if is_sure and dots.thresholds is None:
-        return dots
+        return _NO_HALFTONE if _is_code(crop, area, dots) else dots
     screens = find_screens(crop, dpi)
     # One channel of digital dots has one screen, whose harmonics can pass for more.
     with_screens = dataclasses.replace(dots, screens=screens[:1] if crop.ndim == 2 else screens)
@@ -82,13 +84,18 @@ def _blurred_dots(
     """Dots without a grid or a screen need more than a likely area to count as a halftone."""
     if is_two_level(crop):  # A threshold leaves a fine screen too few dots to measure.
         is_allowed = medium == "print" and dots.verdict != "not_halftone"
-        is_halftone = is_allowed or area.confidence > _SURE_AREA
+        is_enough = area.mask.size > LEAST_PRINT or dots.confidence > _SURE_NAME
+        is_halftone = (is_allowed and is_enough) or area.confidence > _SURE_TINT
     elif looks_shrunk(busy_tiles(strongest_channel(crop))):
         is_halftone, medium = area.confidence > _LIKELY_AREA, "resampled"
     else:
         is_halftone = area.confidence > _SURE_AREA
-    blurred = Identification("undecided", medium=medium, reason="the dots are too blurred to name")
-    return blurred if is_halftone else _NO_HALFTONE
+    return too_blurred(medium) if is_halftone else _NO_HALFTONE
+
+
+def too_blurred(medium: str) -> Identification:
+    """The answer for a halftone that shows neither a grid nor a screen."""
+    return Identification("undecided", medium=medium, reason="the dots are too blurred to name")
 
 
 def _unnamed_dots(dots: Identification, area: Area) -> Identification:
@@ -112,7 +119,8 @@ def _is_line_art(crop: np.ndarray, area: Area, dots: Identification, screens: Sc
     """An even tone, or a tangle of no sure family, counts only as dots that leave no doubt."""
     if not dots.grid or len(dots.grid.grays) != 2:
         return False
-    is_orderly = dots.method or screens or dots.family == "ordered"
+    is_likely_screen = dots.family == "ordered" and dots.confidence > _SURE_FIT
+    is_orderly = dots.method or screens or is_likely_screen
     is_tangle = not is_orderly and dots.confidence < _LIKELY_FAMILY and area.medium == "digital"
     if _is_some_method(dots) and not is_tangle:
         return False
@@ -121,6 +129,13 @@ def _is_line_art(crop: np.ndarray, area: Area, dots: Identification, screens: Sc
     return (is_tangle or is_flat(is_light, pitch)) and (
         area.confidence < _SURE_TINT or has_strokes(is_light, pitch)
     )
+
+
+def _is_code(crop: np.ndarray, area: Area, dots: Identification) -> bool:
+    """The modules of a matrix code can pass for an even tone of large dots without any order."""
+    if not dots.grid or dots.scale == 1 or dots.family not in ("iterative", "random"):
+        return False
+    return area.confidence < _SURE_TINT and is_flat(dots.grid.dots(strongest_channel(crop)) > 0, 0)
 
 
 def most_telling(answers: list[Identification]) -> Identification:

@@ -4,6 +4,7 @@ The region network can take the faint dots of a blurred or finely screened print
 waves still stand out in the spectrum of a small block, once it is known where to look.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from halftone_jax.features.channels import strongest_channel
 from halftone_jax.features.spectral_peaks import wave_distances
 from halftone_jax.features.strokes import is_flat
 from halftone_jax.forensics.identify.answers import Identification, Region
+from halftone_jax.forensics.identify.media import LEAST_PRINT, too_blurred
 from halftone_jax.forensics.identify.prints import Dpi, PrintScreen, find_screens
 from halftone_jax.forensics.regions import Area
 
@@ -21,21 +23,28 @@ _LEAST_HEIGHT = 3.2  # Of each wave in a block, over the median of those that ar
 _RECTANGULAR = 0.7  # An area that fills this much of its box is given all of it.
 _CONFIDENCE = 0.9  # Nominal, for a print that no network vouches for.
 _LEAST_MISSED = 0.1  # The share of the screened blocks that must lie outside the region.
+_SPECK_BLOCK, _LEAST_SPECKLED, _LEAST_CHANGES = 16, 15, 0.1
 _LEAST_SCREENED = 0.3  # The share of all blocks, on a page in which no region was found.
 
 
 def screened_pictures(page: np.ndarray, pictures: Sequence[Area], dpi: Dpi) -> list[Region]:
-    """Those of the areas in which a screen of dots shows, if only in a few midtones."""
-    regions = []
-    for area in pictures:
-        screens = find_screens(crop := area.cut_from(page), dpi)
-        # Tiny type has the one wave of a line screen, and cross-hatching has no tones.
-        is_dots = screens and len(screens[0].waves) == 2
-        if is_dots and not is_flat(
-            (gray := strongest_channel(crop)) > gray.mean(), screens[0].pitch
-        ):
-            regions.append(Region.of(_print(screens), area, page.shape))
-    return regions
+    """Those of the areas in which a screen shows, or its last specks, if only in a few midtones."""
+    answers = ((area, _screen_in(page, area, dpi)) for area in pictures)
+    return [Region.of(answer, area, page.shape) for area, answer in answers if answer]
+
+
+def _screen_in(page: np.ndarray, area: Area, dpi: Dpi) -> Identification | None:
+    screens = find_screens(area.cut_from(page), dpi)
+    gray = strongest_channel(page[..., *area.window])
+    is_light = gray > gray.mean()
+    # Tiny type has the one wave of a line screen, and cross-hatching has no tones.
+    if screens and len(screens[0].waves) == 2:
+        return None if is_flat(is_light, screens[0].pitch) else _print(screens)
+    # Specks are evidence only on a page. A file of its own may be a grainy photo.
+    if not (LEAST_PRINT < gray.size < math.prod(page.shape[-2:]) / 2 and is_two_level(gray)):
+        return None
+    is_speckled = _speckled_blocks(is_light & area.mask).sum() >= _LEAST_SPECKLED
+    return too_blurred("print") if is_speckled else None
 
 
 def with_traced_print(page: np.ndarray, regions: Sequence[Region], dpi: Dpi) -> list[Region]:
@@ -89,6 +98,14 @@ def _screened_blocks(gray: np.ndarray, screens: Sequence[PrintScreen], side: int
     padded = np.pad(rows, 1).astype(int)
     neighbours = padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
     return np.array(rows) & (neighbours > 1)
+
+
+def _speckled_blocks(is_light: np.ndarray) -> np.ndarray:
+    """Where neighbours differ as often as by chance. In a thresholded photo they clump."""
+    blocks = _as_blocks(is_light, _SPECK_BLOCK)
+    changes = np.mean([np.diff(blocks, axis=axis).mean((2, 3)) for axis in (2, 3)], 0)
+    light = blocks.mean((2, 3))
+    return changes > np.maximum(0.9 * 2 * light * (1 - light), _LEAST_CHANGES)
 
 
 def _as_blocks(plane: np.ndarray, side: int) -> np.ndarray:

@@ -18,6 +18,7 @@ from halftone_jax.forensics.identify.verdicts import class_of, identify_dots, od
 from halftone_jax.forensics.regions import Area, Layout
 
 _MOST_TILES = 8
+_LIKELY = 0.75  # Enough, where the region network has found a part.
 _SMALL_FILE = 1 << 20  # Pixels.
 # Log odds: by which a tile may be likelier no halftone, and likelier of another class.
 _VETO, _MOST_SHORTFALL = 3.0, 1.5
@@ -38,7 +39,7 @@ def filling_area(gray: np.ndarray, grid: Grid, layout: Layout, model: Identifier
         answer.method or answer.family == "ordered" or answer.confidence > _SURE
     ):
         return None
-    if not (layout.areas or _is_evidence(gray, answer)):
+    if not ((layout.areas and answer.confidence > _LIKELY) or _is_evidence(gray, answer)):
         return None
     box: tuple[int, ...]
     if _explained(answer, doubtful, model).all():
