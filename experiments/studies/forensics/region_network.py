@@ -103,8 +103,8 @@ def _loss(network: Any, batch: DrawnPage) -> jax.Array:
     is_dotless = (steps < 0.5).repeat(32 // FINE, 1).repeat(32 // FINE, 2)
     weights = jnp.where(is_dotless & (halftone > 0), _DOTLESS_WEIGHT, 1)
     weights *= _means(contents != Content.DOUBTFUL, FINE // 2)
-    *media, other = (_means(jnp.isin(contents, jnp.array(of)), CELL // 2) for of in _TARGETS)
-    media = jnp.stack([*media, 1 - sum(media)], -1)
+    *shares, other = (_means(jnp.isin(contents, jnp.array(of)), CELL // 2) for of in _TARGETS)
+    media = jnp.stack([*shares, 1 - sum(shares)], -1)
     odds = jnp.pad(marks.medium, [(0, 0)] * 3 + [(0, 1)])
     return (
         (weights * optax.sigmoid_binary_cross_entropy(marks.halftone, halftone)).mean()
