@@ -15,6 +15,7 @@ from scipy import ndimage
 from skimage import data, feature
 
 import halftone_jax as hj
+from experiments.studies.forensics import unseen_methods
 from halftone_jax.cli.main import main
 from halftone_jax.data import printing
 from halftone_jax.features.components import label
@@ -167,6 +168,19 @@ def test_lines_that_show_a_picture_are_a_halftone():
     lines = abs((0.1 * x + 0.093 * y) % 1 * 2 - 1) < CAT / 255
     [region] = hj.identify(lines).regions
     assert region.family == "ordered" and region.mask.all()
+
+
+@pytest.mark.parametrize("method", [unseen_methods.xor_dither, unseen_methods.curve_clusters])
+def test_dots_that_no_method_fits_are_still_a_halftone(method):
+    for photo in CAT, COFFEE:
+        [region] = hj.identify(method(photo / 255)).regions
+        assert region.mask.mean() > 0.95
+
+
+@pytest.mark.parametrize("name", ["clustered_4", "spiral_5"])
+def test_a_faint_picture_in_a_small_screen_is_a_halftone(name):
+    [region] = hj.identify(dots(110 + CAT // 5, name)).regions
+    assert region.method == name and region.mask.all()
 
 
 def qr_like(module):

@@ -84,7 +84,7 @@ def _blurred_dots(
     """Dots without a grid or a screen need more than a likely area to count as a halftone."""
     if is_two_level(crop):  # A threshold leaves a fine screen too few dots to measure.
         is_allowed = medium == "print" and dots.verdict != "not_halftone"
-        is_enough = area.mask.size > LEAST_PRINT or dots.confidence > _SURE_NAME
+        is_enough = area.mask.size > LEAST_PRINT or area.confidence > _LIKELY_AREA
         is_halftone = (is_allowed and is_enough) or area.confidence > _SURE_TINT
     elif looks_shrunk(busy_tiles(strongest_channel(crop))):
         is_halftone, medium = area.confidence > _LIKELY_AREA, "resampled"
@@ -122,11 +122,13 @@ def _is_line_art(crop: np.ndarray, area: Area, dots: Identification, screens: Sc
     is_likely_screen = dots.family == "ordered" and dots.confidence > _SURE_FIT
     is_orderly = dots.method or screens or is_likely_screen
     is_tangle = not is_orderly and dots.confidence < _LIKELY_FAMILY and area.medium == "digital"
+    if is_tangle and area.confidence < _SURE_AREA:
+        return True
     if _is_some_method(dots) and not is_tangle:
         return False
     pitch = screens[0].pitch / dots.grid.scale if screens else 0
     is_light = dots.grid.dots(strongest_channel(crop)) > 0
-    return (is_tangle or is_flat(is_light, pitch)) and (
+    return is_flat(is_light, pitch) and (
         area.confidence < _SURE_TINT or has_strokes(is_light, pitch)
     )
 

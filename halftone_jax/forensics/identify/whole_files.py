@@ -130,7 +130,10 @@ def _is_evidence(crop: np.ndarray, answer: Identification) -> bool:
         has_lines = is_bold and answer.confidence > _LIKELY_LINES
         is_screen = ((pitch or has_lines) and answer.scale == 1) or answer.confidence > _SURE
         return bool(is_screen) and not is_flat(is_light, pitch)
-    if answer.family == "random" or (answer.thresholds is not None and answer.thresholds.size < 64):
+    cells = 0 if answer.thresholds is None else answer.thresholds.size
+    if 16 <= cells < 64 and answer.confidence > _SURE and len(answer.grid.grays) == 2:
+        return not is_flat(answer.grid.dots(crop) > 0, cells**0.5)
+    if answer.family == "random" or 0 < cells < 64:
         dots = answer.grid.dots(crop) / np.float32(len(answer.grid.grays) - 1)
         is_likely = answer.family != "random" or answer.confidence > _LIKELY_NOISE
         return is_likely and tone_variety(dots, 2 * BLOCK) > _LEAST_VARIETY
