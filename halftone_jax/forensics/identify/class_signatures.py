@@ -15,7 +15,7 @@ from halftone_jax.features.orientations import ORIENTATIONS, orient
 
 Signature = Float[np.ndarray, "components period period"]
 _COMPONENTS = 4
-_LEAST_EXPLAINED = 0.65
+_LEAST_EXPLAINED, _NOISE_ALLOWANCE = 0.75, 3
 
 
 def learn_signature(examples: Iterable[Tiles], period: int) -> Signature:
@@ -32,7 +32,8 @@ def fits(dots: Tiles, signature: Signature) -> bool:
     parts = np.fft.irfft2(np.fft.rfft2(views).conj() * np.fft.rfft2(fold.mean), fold.mean.shape)
     explained = (parts**2).sum(1).max() / fold.mean.size
     # The noisier the fold, the less it is held against the matrix.
-    return explained >= _LEAST_EXPLAINED * (off_line_power(fold.mean) - 2 * fold.noise)
+    repeating = off_line_power(fold.mean) - _NOISE_ALLOWANCE * fold.noise
+    return explained >= _LEAST_EXPLAINED * repeating
 
 
 def _contrast_fold(dots: Tiles, period: int) -> Fold:
