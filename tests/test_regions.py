@@ -195,6 +195,10 @@ def qr_like(module):
     "pixels",
     [
         *(qr_like(module) for module in (1, 2, 4, 14)),
+        *(
+            np.kron(np.random.default_rng(n).random((48, 48)) < 0.5, np.ones((n, n), bool))
+            for n in (1, 5)
+        ),
         np.tile(
             np.repeat(np.arange(90) % 2 == 0, np.random.default_rng(0).integers(1, 5, 90)), (80, 1)
         ),

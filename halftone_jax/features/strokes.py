@@ -9,6 +9,7 @@ from halftone_jax.features.components import label
 _MOST_BLOCKS = 16  # Along each side.
 _FLAT = 0.02  # The deviation of the tone, beyond what random dots would give.
 _FLAT_LATTICE = 0.0125  # The same with a lattice blurred away. Rounding leaves hatching less.
+_HALF_INK, _CLUMPED, _FLAT_NOISE = 0.08, 0.55, 0.035
 _STROKE, _WINDOW = 7, 96
 _SPARSE = 0.25  # Below this share of ink, dots do not touch.
 
@@ -36,6 +37,17 @@ def is_flat(dots: Bool[np.ndarray, "h w"], pitch: float) -> bool:
     blurred = Image.fromarray(dots * np.uint8(255)).filter(ImageFilter.GaussianBlur(sigma))
     inner = slice(round(2 * sigma), -round(2 * sigma), int(sigma / 2))
     return _variance_across_bars(np.asarray(blurred)[inner, inner] / 255) < _FLAT_LATTICE**2
+
+
+def is_even_noise(dots: Bool[np.ndarray, "h w"]) -> bool:
+    """Whether it is half ink all over, and as clumped as tosses of a coin. Most dots are less."""
+    rows, cols = (slice(length // 16, length - length // 16) for length in dots.shape)
+    inner = dots[rows, cols].astype(np.float32)
+    if min(inner.shape) < 12 or abs(inner.mean() - 0.5) > _HALF_INK:
+        return False
+    steps = np.diff(np.asarray(Image.fromarray(inner).reduce(4)))
+    by_chance = 2 * 0.25 / 4**2
+    return bool(steps.var() > _CLUMPED * by_chance and tone_variety(inner, 16) < _FLAT_NOISE)
 
 
 def has_strokes(dots: Bool[np.ndarray, "h w"], pitch: float) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from halftone_jax.core.pixels import is_two_level
 from halftone_jax.features.busy_tiles import busy_tiles
 from halftone_jax.features.channels import channels_of, strongest_channel
-from halftone_jax.features.strokes import has_strokes, is_flat
+from halftone_jax.features.strokes import has_strokes, is_even_noise, is_flat
 from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.identify.identifier import Identifier
 from halftone_jax.forensics.identify.prints import Dpi, PrintScreen, find_screens, repeats_exactly
@@ -23,6 +23,7 @@ _SURE_SCREEN = 0.99  # A scan of a flawless print seldom gets more.
 _COARSE = 3  # A pitch at which a scan's screen is sure to be measured.
 LEAST_PRINT = 300 * 300
 """The pixels that a 1-bit print needs if no screen can be measured in it."""
+_MOST_MODULES = 200  # Along a side of a code, with its margin.
 _NO_HALFTONE = Identification("not_halftone")
 Screens = tuple[PrintScreen, ...]
 
@@ -37,8 +38,10 @@ def identify_area(
     dots = dataclasses.replace(
         dots, medium="resampled" if grid and grid.is_resampled else "digital"
     )
+    if _is_code(crop, dots):
+        return _NO_HALFTONE
     if is_sure and dots.thresholds is None:
-        return _NO_HALFTONE if _is_code(crop, area, dots) else dots
+        return dots
     screens = find_screens(crop, dpi)
     # One channel of digital dots has one screen, whose harmonics can pass for more.
     with_screens = dataclasses.replace(dots, screens=screens[:1] if crop.ndim == 2 else screens)
@@ -133,11 +136,13 @@ def _is_line_art(crop: np.ndarray, area: Area, dots: Identification, screens: Sc
     )
 
 
-def _is_code(crop: np.ndarray, area: Area, dots: Identification) -> bool:
-    """The modules of a matrix code can pass for an even tone of large dots without any order."""
-    if not dots.grid or dots.scale == 1 or dots.family not in ("iterative", "random"):
+def _is_code(crop: np.ndarray, dots: Identification) -> bool:
+    """The modules of a two-dimensional code can pass for dots that have no order."""
+    grid, is_sure = dots.grid, dots.method or dots.confidence > _SURE_NAME
+    if not grid or len(grid.grays) != 2 or (is_sure and dots.family not in ("iterative", "random")):
         return False
-    return area.confidence < _SURE_TINT and is_flat(dots.grid.dots(strongest_channel(crop)) > 0, 0)
+    modules = grid.dots(strongest_channel(crop)) > 0
+    return max(modules.shape) <= _MOST_MODULES and is_even_noise(modules)
 
 
 def most_telling(answers: list[Identification]) -> Identification:
