@@ -177,6 +177,11 @@ def test_dots_that_no_method_fits_are_still_a_halftone(method):
         assert region.mask.mean() > 0.95
 
 
+def test_the_noise_of_strange_dots_is_not_taken_for_detail():
+    halftone = 255 * unseen_methods.xor_dither(CAT / 255).astype(np.uint8)
+    assert psnr(hj.restore(halftone), CAT) > psnr(hj.restore(halftone, "blind"), CAT) + 1
+
+
 @pytest.mark.parametrize("name", ["clustered_4", "spiral_5"])
 def test_a_faint_picture_in_a_small_screen_is_a_halftone(name):
     [region] = hj.identify(dots(110 + CAT // 5, name)).regions

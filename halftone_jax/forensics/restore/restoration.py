@@ -38,6 +38,7 @@ from halftone_jax.models import restorer
 from halftone_jax.models.recipes import BLIND
 
 _NOT_LOOKED_AT = Identification("not_halftone")
+_SURE_DOTS = 0.97
 _COARSE = 4  # Pixels from dot to dot.
 
 
@@ -169,7 +170,10 @@ def _areas(page: np.ndarray) -> list[Area]:
 
 def _undo_region(region: Region, options: _Options, crop: np.ndarray) -> np.ndarray:
     if crop.ndim == 2 and _may_be_digital(region) and is_two_level(crop):
-        region = dataclasses.replace(region, grid=Grid((0.0, 1.0)))
+        # A scan too blurred to show its screen keeps too few dots to make the region network sure.
+        is_digital = not region.screens and region.area.confidence > _SURE_DOTS
+        medium = "digital" if is_digital else region.medium
+        region = dataclasses.replace(region, grid=Grid((0.0, 1.0)), medium=medium)
     if region.grid is None:
         is_palette = region.medium == "digital"
         return _undithered(crop, region) if is_palette else _descreened(crop, region.screens)
@@ -204,6 +208,9 @@ def _undo_dots(dots: np.ndarray, known: Knowledge, area: Area, options: _Options
     for plan in plans(area.within(area).cut_from(dots), known, options.experts):
         if (attempt := run_plan(dots, plan, dtype, mask=area.mask, linear=linear)).fits:
             options.solid_within[area] = plan.solid_within
+            if not (known.method or known.family) and plan.expert is options.experts.get(BLIND):
+                # It takes some of the noise of strange dots for detail.
+                return blurred(attempt.gray, known.grid, dtype, linear=linear)
             return attempt.gray
     if known.screens or known.may_be_print:
         return _descreened(dots, known.screens)
