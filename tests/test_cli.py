@@ -271,7 +271,7 @@ def test_damaged_files_give_a_whole_output_or_one_line(command, monkeypatch):
             reach = 120 if index % 2 else len(whole)  # Half of the damage is to headers.
             damaged[rng.integers(reach, size=3)] = rng.integers(256, size=3)
             damaged.tofile(f"in/hit{index}{kind}.{kind}")
-    monkeypatch.setattr(dither, "halftone_any_size", lambda gray, *_: gray)  # No compilations.
+    monkeypatch.setattr(dither, "halftone_any_size", lambda gray, *_, **__: gray)  # No compiling.
     status, errors = command("dither in out --format=tif")
     failed = [re.match(r"halftone-jax: in/(\w+)\.\w+: \w", error)[1] for error in errors]
     written = [Path(name).stem for name in tree("out")]

@@ -21,7 +21,7 @@ from experiments.runner import launch
 from halftone_jax import images
 from halftone_jax.cli.main import main
 from halftone_jax.core import storage
-from halftone_jax.models import kernel_network, restorer, srkda
+from halftone_jax.models import kernel_network, region_network, restorer, srkda
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning:PIL")
 
@@ -38,6 +38,9 @@ LINES = {
 }
 USES = {
     "srkda": lambda path: srkda.distances(srkda.load(path), np.ones((1, 4))),
+    "region_network": lambda path: (
+        region_network.mark_page(region_network.load(path), np.asarray(GRAY)).halftone
+    ),
     "kernel_network": lambda path: (
         kernel_network.apply(kernel_network.load(path), np.ones((1, 18, 360), np.float32)).taps
     ),

@@ -156,6 +156,10 @@ def test_tight_clusters_of_strong_colours_do_not_derail_the_network():
     inks = np.array([[200, 35, 100], [225, 105, 48], [255, 200, 20], [90, 175, 230]])
     shading = np.linspace(-4, 4, 128)[:, None, None] + np.linspace(-1, 1, 256)[:, None]
     photo = Image.fromarray(np.rint(inks.repeat(64, 0) + shading).clip(0, 255).astype(np.uint8))
-    dots = by_pillow(photo, 16)
+    palette = Image.new(
+        "P", (1, 1)
+    )  # The colours that Pillow would choose change with its version.
+    palette.putpalette((inks[:, None] + np.c_[-3:4:2]).clip(0, 255).astype(np.uint8).tobytes())
+    dots = planes(photo.quantize(palette=palette))
     restored = undither(dots, Identification("known", 1, "sierra_lite", "error_diffusion"))
     assert abs(restored - planes(photo).astype(int)).mean() < 3

@@ -40,7 +40,7 @@ def test_a_region_grows_as_far_as_its_screen_and_a_whole_one_stays():
 
 def test_specks_make_a_picture_on_a_page_a_print_and_a_threshold_alone_does_not():
     photo, page = data.camera()[:400, 56:456], np.full((900, 600), 255, np.uint8)
-    picture = Area((100, 100, 500, 500), np.ones((400, 400), bool))
+    picture = Area((100, 100, 500, 500), np.ones((400, 400), bool), is_inset=True)
     page[picture.window] = 255 * (photo > 80)
     assert screened_pictures(page, [picture], None) == []
     page[120:152, 300:480] = 255 * (np.random.default_rng(0).random((32, 180)) > 0.2)

@@ -17,6 +17,7 @@ Window = tuple[slice, slice]
 
 _LEAST_SIDE, _LEAST_PIXELS = 12, 40 * 40
 _LEAST_PICTURE = 96  # The side on which a screen can be measured in spite of gaps.
+_LEAST_INSET = 200 * 200
 _LEAST_CONFIDENCE = 0.85
 _SURELY_OTHER, _SURELY_PRINT = 1.0, 0.5  # Logits.
 _BRIDGE, _RIM = 4, 2 * CELL // FINE  # In cells, and in squares.
@@ -34,12 +35,14 @@ class Area:
         mask: Which pixels of the box belong to it.
         confidence: The network's, that it is a halftone.
         medium: The network's choice among `MEDIA`.
+        is_inset: Whether it is a picture of some size that leaves most of the page to other things.
     """
 
     box: tuple[int, int, int, int]
     mask: Bool[np.ndarray, "h w"] = dataclasses.field(repr=False)
     confidence: float = 1.0
     medium: str = MEDIA[0]
+    is_inset: bool = False
 
     @classmethod
     def whole(cls, shape: tuple[int, ...]) -> "Area":
@@ -233,7 +236,8 @@ def _area(
         )
         mask = (~is_other).take(across, 1, mode="clip").take(down, 0, mode="clip")
     box = cols.start, rows.start, cols.stop, rows.stop
-    return Area(box, mask, confidence, MEDIA[media.argmax()])
+    is_inset = _LEAST_INSET < mask.size < gray.size / 2
+    return Area(box, mask, confidence, MEDIA[media.argmax()], is_inset)
 
 
 def _snapped(lines: np.ndarray, span: slice, slack: int) -> slice:

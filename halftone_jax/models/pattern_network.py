@@ -37,6 +37,8 @@ def logits(network: Any, features: Any) -> Any:
 def _spectra(network: Any) -> tuple[Any, Any]:
     """The weights of both hidden layers as factors of the 12 products."""
     first, second = network.patterns.kernel[...], network.views.kernel[...]
+    if first.ndim != 2 or second.ndim != 2:
+        raise ValueError("a kernel is no matrix")
     orbits = _orbits(len(first))
     # A symmetric pattern comes several times in its orbit.
     once = 1 / (orbits == orbits[0]).sum(0, np.float32)[None, :, None]

@@ -21,8 +21,7 @@ _LIKELY_AREA = 0.95
 _LIKELY_FAMILY, _CLEAR_FAMILY = 0.85, 0.97  # Edge drawings get less; and 1-bit scans.
 _SURE_SCREEN = 0.99  # A scan of a flawless print seldom gets more.
 _COARSE = 3  # A pitch at which a scan's screen is sure to be measured.
-LEAST_PRINT = 300 * 300
-"""The pixels that a 1-bit print needs if no screen can be measured in it."""
+_LEAST_PRINT = 300 * 300  # Pixels, for a 1-bit file in which no screen can be measured.
 _MOST_MODULES = 200  # Along a side of a code, with its margin.
 _NO_HALFTONE = Identification("not_halftone")
 Screens = tuple[PrintScreen, ...]
@@ -87,7 +86,7 @@ def _blurred_dots(
     """Dots without a grid or a screen need more than a likely area to count as a halftone."""
     if is_two_level(crop):  # A threshold leaves a fine screen too few dots to measure.
         is_allowed = medium == "print" and dots.verdict != "not_halftone"
-        is_enough = area.mask.size > LEAST_PRINT or area.confidence > _LIKELY_AREA
+        is_enough = area.is_inset or area.mask.size > _LEAST_PRINT or area.confidence > _LIKELY_AREA
         is_halftone = (is_allowed and is_enough) or area.confidence > _SURE_TINT
     elif looks_shrunk(busy_tiles(strongest_channel(crop))):
         is_halftone, medium = area.confidence > _LIKELY_AREA, "resampled"

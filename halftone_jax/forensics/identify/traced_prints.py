@@ -4,7 +4,6 @@ The region network can take the faint dots of a blurred or finely screened print
 waves still stand out in the spectrum of a small block, once it is known where to look.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +13,7 @@ from halftone_jax.features.channels import strongest_channel
 from halftone_jax.features.spectral_peaks import wave_distances
 from halftone_jax.features.strokes import is_flat
 from halftone_jax.forensics.identify.answers import Identification, Region
-from halftone_jax.forensics.identify.media import LEAST_PRINT, too_blurred
+from halftone_jax.forensics.identify.media import too_blurred
 from halftone_jax.forensics.identify.prints import Dpi, PrintScreen, find_screens
 from halftone_jax.forensics.regions import Area
 
@@ -41,7 +40,7 @@ def _screen_in(page: np.ndarray, area: Area, dpi: Dpi) -> Identification | None:
     if screens and len(screens[0].waves) == 2:
         return None if is_flat(is_light, screens[0].pitch) else _print(screens)
     # Specks are evidence only on a page. A file of its own may be a grainy photo.
-    if not (LEAST_PRINT < gray.size < math.prod(page.shape[-2:]) / 2 and is_two_level(gray)):
+    if not (area.is_inset and is_two_level(gray)):
         return None
     is_speckled = _speckled_blocks(is_light & area.mask).sum() >= _LEAST_SPECKLED
     return too_blurred("print") if is_speckled else None
