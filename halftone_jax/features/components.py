@@ -33,3 +33,12 @@ def label(
     np.maximum.at(high, parts, np.stack([rows + 1, lefts + ends - starts], 1))
     corners = zip(low.tolist(), high.tolist(), strict=True)
     return labels, [(slice(a[0], b[0]), slice(a[1], b[1])) for a, b in corners]
+
+
+def dilated(mask: np.ndarray, reach: int = 1) -> np.ndarray:
+    """Grows a mask [h, w] by this much each way, corners included."""
+    for _ in range(reach):
+        padded = np.pad(mask, 1)
+        rows = padded[:-2] | padded[1:-1] | padded[2:]
+        mask = rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]
+    return mask

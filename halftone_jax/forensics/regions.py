@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, UInt8
 
-from halftone_jax.features.components import label
+from halftone_jax.features.components import dilated, label
 from halftone_jax.forensics.weights import path_of
 from halftone_jax.models import region_network
 from halftone_jax.models.frozen import Frozen
@@ -122,7 +122,7 @@ def find_areas(
     is_print = _is_print(marks)
     is_picture = (logits > 0) | _in_squares(is_print)[:rows, :cols]
     # A cell that is part picture and part type is neither for sure, so its neighbours speak for it.
-    is_other = _dilated(marks.other[0] > _SURELY_OTHER) & ~is_print
+    is_other = dilated(marks.other[0] > _SURELY_OTHER) & ~is_print
     labels, windows = label(is_picture)
     found, dotless, doubt = [], [], 0.0
     for number, window in enumerate(windows, 1):
@@ -159,7 +159,7 @@ def _is_print(marks: Marks) -> np.ndarray:
     digital, resampled, printed = np.moveaxis(marks.medium[0], -1, 0)
     cells = printed > np.maximum(np.maximum(digital, resampled), 0) + _SURELY_PRINT
     # Rules, captions and the scanner's shadow hang on a picture by thin bridges.
-    return _dilated(~_dilated(~cells, _BRIDGE // 2), _BRIDGE // 2)
+    return dilated(~dilated(~cells, _BRIDGE // 2), _BRIDGE // 2)
 
 
 def _in_squares(cells: np.ndarray) -> np.ndarray:
@@ -227,7 +227,7 @@ def _area(
     rows, cols = (slice(part.start * FINE * step, part.stop * FINE * step) for part in window)
     rows = _snapped(gray[:, cols], rows, _SLACK * step)
     cols = _snapped(gray[rows].T, cols, _SLACK * step)
-    is_other = _in_squares(other_cells)[window] & ~_dilated(is_marked)
+    is_other = _in_squares(other_cells)[window] & ~dilated(is_marked)
     mask = np.broadcast_to(True, gray[rows, cols].shape)
     if is_other.any():
         down, across = (
@@ -275,11 +275,3 @@ def _without_overlaps(areas: list[Area]) -> list[Area]:
             area = area.part(mask)
         kept.append(area)
     return kept
-
-
-def _dilated(mask: np.ndarray, reach: int = 1) -> np.ndarray:
-    for _ in range(reach):
-        padded = np.pad(mask, 1)
-        rows = padded[:-2] | padded[1:-1] | padded[2:]
-        mask = rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]
-    return mask

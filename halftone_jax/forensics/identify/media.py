@@ -57,9 +57,7 @@ def identify_area(
     on_pixels = (
         repeats or is_sure_screen or (grid and grid.scale > 1) or dots.family == "dot_diffusion"
     )
-    printed = Identification(
-        "unknown", area.confidence, family="ordered", medium="print", screens=screens
-    )
+    printed = as_print(screens, area.confidence)
     if is_coarse and not on_pixels:
         return printed  # Dots that drift against the pixels went through paper.
     # The identifier has a name for any 1-bit scan, so the region network must agree with it.
@@ -93,6 +91,11 @@ def _blurred_dots(
     else:
         is_halftone = area.confidence > _SURE_AREA
     return too_blurred(medium) if is_halftone else _NO_HALFTONE
+
+
+def as_print(screens: Screens, confidence: float) -> Identification:
+    """The answer for a print whose screens were measured."""
+    return Identification("unknown", confidence, family="ordered", medium="print", screens=screens)
 
 
 def too_blurred(medium: str) -> Identification:
@@ -140,8 +143,8 @@ def _is_code(crop: np.ndarray, dots: Identification) -> bool:
     grid, is_sure = dots.grid, dots.method or dots.confidence > _SURE_NAME
     if not grid or len(grid.grays) != 2 or (is_sure and dots.family not in ("iterative", "random")):
         return False
-    modules = grid.dots(strongest_channel(crop)) > 0
-    return max(modules.shape) <= _MOST_MODULES and is_even_noise(modules)
+    modules = grid.sample(strongest_channel(crop))
+    return max(modules.shape) <= _MOST_MODULES and is_even_noise(grid.indices(modules) > 0)
 
 
 def most_telling(answers: list[Identification]) -> Identification:

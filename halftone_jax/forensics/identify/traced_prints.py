@@ -10,10 +10,11 @@ import numpy as np
 
 from halftone_jax.core.pixels import is_two_level
 from halftone_jax.features.channels import strongest_channel
+from halftone_jax.features.components import dilated
 from halftone_jax.features.spectral_peaks import wave_distances
 from halftone_jax.features.strokes import is_flat
 from halftone_jax.forensics.identify.answers import Identification, Region
-from halftone_jax.forensics.identify.media import too_blurred
+from halftone_jax.forensics.identify.media import as_print, too_blurred
 from halftone_jax.forensics.identify.prints import Dpi, PrintScreen, find_screens
 from halftone_jax.forensics.regions import Area
 
@@ -38,7 +39,7 @@ def _screen_in(page: np.ndarray, area: Area, dpi: Dpi) -> Identification | None:
     is_light = gray > gray.mean()
     # Tiny type has the one wave of a line screen, and cross-hatching has no tones.
     if screens and len(screens[0].waves) == 2:
-        return None if is_flat(is_light, screens[0].pitch) else _print(screens)
+        return None if is_flat(is_light, screens[0].pitch) else as_print(screens, _CONFIDENCE)
     # Specks are evidence only on a page. A file of its own may be a grainy photo.
     if not (area.is_inset and is_two_level(gray)):
         return None
@@ -63,16 +64,13 @@ def with_traced_print(page: np.ndarray, regions: Sequence[Region], dpi: Dpi) -> 
     if missed.sum() <= (_LEAST_MISSED * blocks.sum() if regions else _LEAST_SCREENED * blocks.size):
         return list(regions)
     # Solid ink and highlights have no dots, so close the gaps. The last blocks take the remainder.
-    closed = (~_spread(~_spread(blocks))).repeat(side, 0).repeat(side, 1)
+    closed = (~dilated(~dilated(blocks))).repeat(side, 0).repeat(side, 1)
     margins = [(0, length % side) for length in found.shape]
     area = Area.whole(page.shape).part(found | np.pad(closed, margins, "edge"))
     if area.mask.mean() > _RECTANGULAR:  # Texture hides the dots in places.
         area = Area(area.box, np.broadcast_to(True, area.mask.shape))
-    return [Region.of(regions[0].answer() if regions else _print(screens), area, page.shape)]
-
-
-def _print(screens: tuple[PrintScreen, ...]) -> Identification:
-    return Identification("unknown", _CONFIDENCE, family="ordered", medium="print", screens=screens)
+    answer = regions[0].answer() if regions else as_print(screens, _CONFIDENCE)
+    return [Region.of(answer, area, page.shape)]
 
 
 def _screened_blocks(gray: np.ndarray, screens: Sequence[PrintScreen], side: int) -> np.ndarray:
@@ -110,7 +108,3 @@ def _speckled_blocks(is_light: np.ndarray) -> np.ndarray:
 def _as_blocks(plane: np.ndarray, side: int) -> np.ndarray:
     rows, cols = (length // side for length in plane.shape)
     return plane[: rows * side, : cols * side].reshape(rows, side, cols, side).swapaxes(1, 2)
-
-
-def _spread(mask: np.ndarray) -> np.ndarray:
-    return np.lib.stride_tricks.sliding_window_view(np.pad(mask, 1), (3, 3)).sum((2, 3)) > 0
