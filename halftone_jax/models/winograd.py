@@ -32,12 +32,11 @@ def convolve_stack(
     """Applies relu(convolution + bias) for each (kernel, bias) in turn, with valid padding."""
     size = len(layers[0][0])
     to_points, filter_to_points, from_points = _toom_cook(size)
-    if images.shape[-1] == 1:  # XLA turns a product over one channel into a much slower loop.
-        images = jnp.pad(images, ((0, 0), (0, 0), (0, 0), (0, 1)))
-        (kernel, bias), *rest = layers
-        layers = [(jnp.pad(kernel, ((0, 0), (0, 0), (0, 1), (0, 0))), bias), *rest]
-
     height, width = images.shape[1:3]
+    # With one channel, the transforms would cost more than the plain sum that they shorten.
+    plain, layers = (layers[:1], layers[1:]) if images.shape[-1] == 1 else ([], layers)
+    height, width = (length - len(plain) * (size - 1) for length in (height, width))
+    channels = len([*plain, *layers][-1][1])
     prepared = []
     for kernel, bias in layers:
         height, width = height - size + 1, width - size + 1
@@ -46,18 +45,27 @@ def convolve_stack(
         weights = weights.reshape(-1, *kernel.shape[2:])
         prepared.append((weights, jnp.tile(bias, (1, 1, 1, columns)), rows, columns))
 
-    def convolve(tiles: Array) -> Array:
-        for depth, (weights, bias, rows, columns) in enumerate(prepared):
+    def convolve(image: Array) -> Array:
+        tiles = _convolve_gray(image, *plain[0]) if plain else _to_tiles(image)
+        for depth, (weights, bias, rows, columns) in enumerate(prepared, len(plain)):
             tiles = jax.nn.relu(tiles) if depth else tiles
-            points, inputs, outputs = weights.shape
+            points, inputs, _ = weights.shape
             windows = _windows(tiles, size - 1, rows, columns, inputs)
             spectra = _transform(to_points, windows).reshape(points, -1, inputs)
             sums = _transform(from_points, xla.matmul(spectra, weights))
             tiles = sums.reshape(TILE, TILE, rows, -1) + bias
-        return jax.nn.relu(_from_tiles(tiles, height, width, outputs))
+        return jax.nn.relu(_from_tiles(tiles, height, width, channels))
 
-    maps = jax.lax.map(convolve, jax.vmap(_to_tiles)(images))
-    return maps.reshape(len(images), height, width, len(layers[-1][1]))
+    return jax.lax.map(convolve, images).reshape(len(images), height, width, channels)
+
+
+def _convolve_gray(image: Array, kernel: Array, bias: Array) -> Array:
+    """Tiles of the convolution of [height, width, 1]. The bias is the weight of a plane of ones."""
+    height, width = (length - len(kernel) + 1 for length in image.shape[:2])
+    shifted = [image[y : y + height, x : x + width] for y, x in np.ndindex(kernel.shape[:2])]
+    taps = _to_tiles(jnp.concatenate([*shifted, jnp.ones_like(shifted[0])], -1))
+    weights = jnp.concatenate([kernel.reshape(len(shifted), -1), bias[None]])
+    return xla.matmul(taps.reshape(-1, len(weights)), weights).reshape(*taps.shape[:3], -1)
 
 
 def _toom_cook(size: int) -> tuple[np.ndarray, ...]:
