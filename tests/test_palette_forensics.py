@@ -152,14 +152,31 @@ def test_both_networks_train_and_can_be_tried(tmp_path, monkeypatch):
     assert [results["labelled"][name]["judged_right"] for name in "AB"] == [1, 0]
 
 
-def test_tight_clusters_of_strong_colours_do_not_derail_the_network():
-    inks = np.array([[200, 35, 100], [225, 105, 48], [255, 200, 20], [90, 175, 230]])
+INKS = np.array([[200, 35, 100], [225, 105, 48], [255, 200, 20], [90, 175, 230]])
+
+
+def shaded_bars(shades_of_each):
+    """Bars of the inks, and their dither. Pillow's own palettes change with its version."""
     shading = np.linspace(-4, 4, 128)[:, None, None] + np.linspace(-1, 1, 256)[:, None]
-    photo = Image.fromarray(np.rint(inks.repeat(64, 0) + shading).clip(0, 255).astype(np.uint8))
-    palette = Image.new(
-        "P", (1, 1)
-    )  # The colours that Pillow would choose change with its version.
-    palette.putpalette((inks[:, None] + np.c_[-3:4:2]).clip(0, 255).astype(np.uint8).tobytes())
-    dots = planes(photo.quantize(palette=palette))
+    photo = Image.fromarray(np.rint(INKS.repeat(64, 0) + shading).clip(0, 255).astype(np.uint8))
+    colours = [
+        ink + shade
+        for ink, count in zip(INKS, shades_of_each, strict=True)
+        for shade in range(1 - count, count, 2)
+    ]
+    palette = Image.new("P", (1, 1))
+    palette.putpalette(np.clip(colours, 0, 255).astype(np.uint8).tobytes())
+    return photo, planes(photo.quantize(palette=palette))
+
+
+@pytest.mark.parametrize("shades_of_each", [(1, 1, 1, 1), (2, 2, 1, 1), (3, 3, 1, 2)])
+def test_colours_far_from_the_rest_of_the_palette_keep_their_tone(shades_of_each):
+    photo, dots = shaded_bars(shades_of_each)
+    restored = undither(dots, Identification("known", 1, "floyd_steinberg", "error_diffusion"))
+    assert psnr(restored, photo) > psnr(dots, photo) + 1
+
+
+def test_tight_clusters_of_strong_colours_do_not_derail_the_network():
+    photo, dots = shaded_bars((4, 4, 4, 4))
     restored = undither(dots, Identification("known", 1, "sierra_lite", "error_diffusion"))
     assert abs(restored - planes(photo).astype(int)).mean() < 3

@@ -34,6 +34,9 @@ _MOST_NOISE = 1.5  # In steps of the palette. Any more is an edge.
 _MOST_STEPS = 5  # A pixel that would move further stays as it is.
 _MOST_OUTWARD = 48  # Tight clusters of colours give more, which photos seldom do.
 _NEIGHBOURS = 8
+_MOST_OVERRATING = 2.5  # Of a step, beside the one that the dots take.
+_SAMPLE, _RARE = 1 << 17, 100  # Pixels.
+_LIVELY = 0.1  # Of its pixels, at which a colour alternates with others as in a photo.
 _OUTWARD_STEPS = 40  # Of a byte, for one step of the palette.
 _FULL_ACTIVITY = (
     0.03  # With fewer changes of colour nearby, a pixel moves less, and then not at all.
@@ -57,7 +60,8 @@ def undither(
     if answer is None or answer.family is None or (colours := colours_of(rgb)) is None:
         return rgb
     expert = jax.device_put(shipped() if network is None else network)
-    table, recipe = colour_table(colours), recipe_of(answer.method, answer.family, len(colours))
+    table = _as_used(colour_table(colours), rgb)
+    recipe = recipe_of(answer.method, answer.family, len(colours))
 
     def restore_tile(tile: Tile) -> Any:
         if (tile.outer == tile.outer[:, :1, :1]).all():
@@ -88,8 +92,31 @@ def colour_table(colours: np.ndarray) -> np.ndarray:
 
 def planes_of(rgb: np.ndarray, table: np.ndarray) -> np.ndarray:
     """The `colour_table`'s entries for each pixel, as [7, height, width]."""
+    return table.take(_columns_of(rgb, table), 1)
+
+
+def _columns_of(rgb: np.ndarray, table: np.ndarray) -> np.ndarray:
     known, codes = ((a[0].astype(np.int32) << 8 | a[1]) << 8 | a[2] for a in (table, rgb))
-    return table.take(np.searchsorted(known, codes), 1)
+    return np.searchsorted(known, codes)
+
+
+def _as_used(table: np.ndarray, rgb: np.ndarray) -> np.ndarray:
+    """The `colour_table`, corrected by how each colour alternates with others along the rows.
+
+    The palette alone overrates the steps of a pair of colours that lie far from all the others.
+    And a colour that is mostly solid is likelier flat artwork than the rim of a wider gamut.
+    """
+    lines, count = _columns_of(rgb[:, :: rgb[0].size // _SAMPLE + 1], table), table.shape[1]
+    returns = (lines[:, 2:] == lines[:, :-2]) & (lines[:, 2:] != lines[:, 1:-1])
+    pairs = np.stack([lines[:, 2:][returns], lines[:, 1:-1][returns]])
+    gaps = np.sqrt((np.diff(table[:3, pairs].astype(np.float32), axis=1)[:, 0] ** 2).mean(0))
+    pixels, events = (np.bincount(part.ravel(), minlength=count) for part in (lines, pairs))
+    taken = np.bincount(pairs.ravel(), np.tile(gaps, 2), count) / (events + 1)
+    # A rare colour gives little evidence, and so keeps the palette's word.
+    doubt = _RARE / (_RARE + pixels)
+    steps = np.maximum(_MOST_OVERRATING * np.maximum(taken, doubt * table[3]), 2)
+    outward = (table[4:] - 128.0) * np.minimum(doubt + events / (_LIVELY * pixels + 1), 1)
+    return np.rint([*table[:3], np.minimum(table[3], steps), *(128 + outward)]).astype(np.uint8)
 
 
 def recipe_of(method: str | None, family: str | None, colours: int) -> np.ndarray:
