@@ -14,8 +14,10 @@ from skimage import data
 import halftone_jax as hj
 from halftone_jax.cli import findings
 from halftone_jax.cli.main import main
-from halftone_jax.data import random_screens
+from halftone_jax.data import random_screens, varied_methods
 from halftone_jax.data.random_screens import laid
+from halftone_jax.features.busy_tiles import busy_tiles
+from halftone_jax.features.repetition import has_longer_period
 from halftone_jax.forensics.identify import identifier
 from halftone_jax.forensics.identify.grid import find_grid
 from halftone_jax.forensics.identify.verdicts import identify_dots
@@ -124,6 +126,33 @@ def test_netpbms_dithers(option, name, tmp_path):
 def test_a_method_outside_the_catalog_is_unknown_with_its_family(spec):
     answer = hj.identify(dots(spec))
     assert (answer.verdict, answer.method, answer.family) == ("unknown", None, spec.family)
+
+
+@pytest.mark.parametrize("kind", ["fourier_search", "rotated_bayer", "bit_pattern"])
+def test_a_lookalike_of_a_named_method_gets_only_its_family(kind):
+    for made in varied_methods.draw(np.random.default_rng(0), kind, np.stack([PHOTO, OTHER] * 2)):
+        answer = hj.identify(made.dots > 0)
+        assert (answer.verdict, answer.family) == ("unknown", made.family)
+
+
+def test_a_turned_bayer_screen_has_a_longer_period_than_its_own():
+    rows, cols = np.indices(OTHER.shape)
+    turned = np.rint([0.8 * rows - 0.6 * cols, 0.6 * rows + 0.8 * cols]).astype(int)
+    plain, rotated = (
+        busy_tiles(hj.METHODS["bayer_4"].tile[down % 4, across % 4] < OTHER / 255).pixels
+        for down, across in ((rows, cols), turned)
+    )
+    assert has_longer_period(rotated, 4) and not has_longer_period(plain, 4)
+
+
+@pytest.mark.skipif(not shutil.which("pamditherbw"), reason="needs netpbm")
+def test_netpbms_clusters_along_a_curve_are_error_diffusion(tmp_path):
+    Image.fromarray(PHOTO).save(tmp_path / "in.pgm")
+    made = subprocess.check_output(
+        "pamditherbw -hilbert in.pgm | pamtopnm", shell=True, cwd=tmp_path
+    )
+    answer = hj.identify(np.asarray(Image.open(io.BytesIO(made))))
+    assert (answer.verdict, answer.family) == ("unknown", "error_diffusion")
 
 
 def test_dbs_with_a_wider_eye_keeps_its_name():

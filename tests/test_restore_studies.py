@@ -9,8 +9,8 @@ from skimage import data, metrics
 import halftone_jax as hj
 from experiments import reports
 from experiments.runner.launch import run
+from experiments.studies.forensics import held_out, restoration_baselines, restorer_examples
 from experiments.studies.forensics import kernel_network as kernel_study
-from experiments.studies.forensics import restoration_baselines, restorer_examples, unseen_methods
 from halftone_jax.data import random_methods, stream
 from halftone_jax.models import kernel_network, recipes, restorer
 
@@ -133,8 +133,9 @@ def test_quality_ranks_the_textbook_way(study):
     assert results["ranking"] == ["bayer_4", "random", "threshold"]
 
 
-@pytest.mark.parametrize("name", ["xor_dither", "curve_clusters", "fourier_search"])
-def test_the_unseen_methods_keep_the_tones(name):
-    gray = data.camera()[::4, 16::4] / 255
-    errors = ndimage.gaussian_filter(getattr(unseen_methods, name)(gray) - gray, 4)
+@pytest.mark.parametrize("kind", held_out.KINDS)
+def test_the_held_out_methods_keep_the_tones(kind):
+    gray = data.camera()[::4, 16::4]
+    [made] = held_out.draw(np.random.default_rng(0), kind, gray[None])
+    errors = ndimage.gaussian_filter(made.dots - gray / 255, 5)
     assert np.sqrt(np.mean(errors**2)) < 0.02  # Random dither has 0.03.

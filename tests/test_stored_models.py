@@ -26,6 +26,7 @@ PHOTO = data.camera()[100:228, 200:328]
         ("patch_classifier_v3", ["bayer_8", "clustered_8"]),
         ("identifier_v1", ["floyd_steinberg", "knuth", "bayer_4"]),
         ("identifier_v2", ["floyd_steinberg", "knuth", "bayer_4"]),
+        ("identifier_v3", ["floyd_steinberg", "knuth", "bayer_4"]),
     ],
 )
 def test_stored_models_of_every_kind_name_each_of_their_classes(name, methods):

@@ -1,9 +1,16 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 from skimage import data
 
 import halftone_jax as hj
-from halftone_jax.data import diffusions, random_methods, random_screens, varied_methods
+from halftone_jax.data import (
+    diffusions,
+    random_methods,
+    random_screens,
+    strange_methods,
+    varied_methods,
+)
 from halftone_jax.methods.diffusion.tap_grid import ORIGIN, weights_of
 
 GRAY = np.stack([data.camera()[top::8, ::8][:48, :48] for top in (0, 60, 120)])
@@ -38,7 +45,8 @@ def test_variable_kernels_agree_with_a_plain_loop():
     table = np.hstack([random.dirichlet([2] * 4, 256), np.full((256, 1), 0.5)])
     noise = np.broadcast_to(random.uniform(0, 128, (4, 12, 1)), gray.shape)
     options = np.array([[0, 0, 1, 1], [0, 1, 0, 1]], bool)
-    dots = diffusions.by_tables(gray, noise, np.tile(table, (4, 1, 1)), *options)
+    habits = diffusions.Habits(*options, *np.zeros((2, 4)))
+    dots = diffusions.by_tables(gray, noise, np.tile(table, (4, 1, 1)), habits)
     for white, raised, by_value, serpentine in zip(dots, noise, *options, strict=True):
 
         def shares(pixel, value, by_value=by_value):
@@ -47,6 +55,26 @@ def test_variable_kernels_agree_with_a_plain_loop():
 
         expected = diffused(gray[0], shares, lambda *at, r=raised: 127.5 + r[at] / 2, serpentine)
         np.testing.assert_array_equal(white, expected)
+
+
+def test_hysteresis_and_wobble_agree_with_a_plain_loop():
+    gray, noise = GRAY[:1, 20:32, :17], np.random.default_rng(1).uniform(0, 127, (1, 12, 17))
+    habits = diffusions.Habits(*np.array([[False], [False]]), np.array([0.8]), np.array([0.6]))
+    table = np.tile(np.array([7, 3, 5, 1, 0]) / 16, (1, 256, 1))
+    values, white = np.pad(gray[0] / 1, 1), np.zeros((14, 19), int)
+    for row, col in np.ndindex(12, 17):
+        y, x, moved = row + 1, col + 1, 0.6 * 5 * (noise[0, row, col] / 63.5 - 1)
+        white[y, x] = values[y, x] + 0.8 * 127.5 * (white[y, x - 1] + white[y - 1, x] - 1) > 127.5
+        shares = np.array([[0, 0, 7 + moved], [3, 5 - moved, 1]]) / 16
+        values[y : y + 2, x - 1 : x + 2] += shares * (values[y, x] - 255 * white[y, x])
+    [dots] = diffusions.by_tables(gray, noise, table, habits)
+    np.testing.assert_array_equal(dots, white[1:-1, 1:-1])
+
+
+def test_clusters_along_a_curve_are_connected_runs_that_keep_the_tone():
+    dots = diffusions.along_curve(np.full((32, 32), 51, np.uint8), 15)
+    assert dots.sum() == pytest.approx(1024 / 5, abs=3)
+    assert np.median(np.bincount(ndimage.label(dots)[0].ravel())[1:]) == 3
 
 
 def test_any_class_matrix_gives_the_dots_of_halftone():
@@ -68,6 +96,13 @@ def test_draws_are_seeded_keep_the_tone_and_follow_their_recipe(kind, monkeypatc
             plane = np.pad(draw.tile, (0, 48), "wrap")[:48, :48]
             np.testing.assert_array_equal(draw.dots, gray / np.float32(255) > plane)
         assert (draw.thresholds is not None) == (draw.family == "ordered")
+
+
+def test_dots_by_any_rule_keep_the_tones_at_any_shape():
+    random, gray = np.random.default_rng(5), data.camera()[::4, ::4][:121, :90]
+    for _ in range(40):
+        errors = ndimage.gaussian_filter(strange_methods.by_any_rule(random, gray) - gray / 255, 8)
+        assert np.sqrt(np.mean(errors**2)) < 0.05  # A plain threshold has 0.2.
 
 
 def test_hard_tones_include_very_dark_pictures():

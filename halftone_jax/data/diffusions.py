@@ -1,5 +1,6 @@
-"""Error diffusion of pictures [n, height, width], each by its own kernel on the `tap_grid`."""
+"""Error diffusion of pictures [n, height, width], each by its own kernel, table or path."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from halftone_jax.core.xla import as_one_kernel
 from halftone_jax.methods.diffusion.kernel import Kernel
 from halftone_jax.methods.diffusion.tap_grid import GRID, ORIGIN
 from halftone_jax.methods.halftoning import halftone
+from halftone_jax.methods.riemersma import hilbert
 
 _ROWS, _REACH = GRID[0], ORIGIN
 
@@ -82,42 +84,79 @@ def with_thresholds(gray: Any, thresholds: Any, grids: Any, *, serpentine: bool)
     return jnp.moveaxis(as_one_kernel(scan)(rows, shares), -1, 0)
 
 
+class Habits(NamedTuple):
+    """What each picture's program does besides looking up a table.
+
+    Attributes:
+        by_value: Whether the pixel with its error picks the table's row, or else the input.
+        serpentine: Whether odd rows run backwards.
+        hysteresis: How strongly a dot is drawn to those before and above it (Levien, 1993).
+        wobble: How much error moves at random between the shares ahead and below (Ulichney, 1987).
+    """
+
+    by_value: Any
+    serpentine: Any
+    hysteresis: Any
+    wobble: Any
+
+
 @jax.jit
-def by_tables(gray: Any, noise: Any, tables: Any, by_value: Any, serpentine: Any) -> jax.Array:
+def by_tables(gray: Any, noise: Any, tables: Any, habits: Habits) -> jax.Array:
     """Bool dots of variable kernels.
 
     Args:
         gray: uint8 [n, height, width].
-        noise: What raises the threshold of each pixel at full modulation, on the scale of 255.
+        noise: From 0 to 127. It raises each pixel's threshold at full modulation, and wobbles.
         tables: [n, 256, 5]: for each gray, the shares ahead, below-behind, below and below-ahead,
             and the strength of the modulation.
-        by_value: [n]: whether the pixel with its error picks the row, or else the input.
-        serpentine: [n].
+        habits: Each [n].
     """
     flat, starts = tables.reshape(-1, 5).astype("float32"), 256 * jnp.arange(len(gray))
 
-    def run_pixel(ahead: jax.Array, inputs: jax.Array) -> tuple[jax.Array, jax.Array]:
-        pixel, above, noise = inputs
-        value = pixel + above + ahead
-        index = jnp.where(by_value, value.round().clip(0, 255), pixel).astype("int32")
+    def run_pixel(behind: jax.Array, inputs: jax.Array) -> tuple[jax.Array, jax.Array]:
+        (carried, dot_behind), (pixel, above, dot_above, noise) = behind, inputs
+        value = pixel + above + carried
+        index = jnp.where(habits.by_value, value.round().clip(0, 255), pixel).astype("int32")
         entry = flat.at[starts + index].get(mode="promise_in_bounds").T
-        white = value > 127.5 + noise * entry[4]
-        shares = entry[:4] * (value - 255 * white)[None]
-        return shares[0], jnp.concatenate([white[None], shares[1:]])
+        pull = 127.5 * habits.hysteresis * (dot_behind + dot_above - 1)
+        white = value + pull > 127.5 + noise * entry[4]
+        moved = habits.wobble * (noise / 63.5 - 1) * jnp.minimum(entry[0], entry[2])
+        shares = entry[:4].at[0].add(moved).at[2].add(-moved) * (value - 255 * white)[None]
+        return jnp.stack([shares[0], white]), jnp.concatenate([white[None], shares[1:]])
 
     def run_row(above: jax.Array, inputs: tuple) -> tuple[jax.Array, jax.Array]:
         pixels, noise, is_odd = inputs
 
         def turned(row: jax.Array) -> jax.Array:
-            return jnp.where((is_odd & serpentine)[None], row[::-1], row)
+            return jnp.where((is_odd & habits.serpentine)[None], row[::-1], row)
 
-        line = jnp.stack([turned(pixels), turned(above), noise], 1)
-        out = jnp.pad(lax.scan(run_pixel, above[0] * 0, line)[1], [(1, 1), (0, 0), (0, 0)])
-        return turned(out[2:, 1] + out[1:-1, 2] + out[:-2, 3]), turned(out[1:-1, 0]) > 0
+        line = jnp.stack([*map(turned, (pixels, *above)), noise], 1)
+        out = jnp.pad(lax.scan(run_pixel, 0 * above[:, 0], line)[1], [(1, 1), (0, 0), (0, 0)])
+        errors, dots = turned(out[2:, 1] + out[1:-1, 2] + out[:-2, 3]), turned(out[1:-1, 0])
+        return jnp.stack([errors, dots]), dots > 0
 
     rows, noise = (jnp.moveaxis(array, 0, -1).astype("float32") for array in (gray, noise))
     odd = jnp.arange(len(rows)) % 2 == 1
-    return jnp.moveaxis(lax.scan(run_row, rows[0] * 0, (rows, noise, odd))[1], -1, 0)
+    return jnp.moveaxis(lax.scan(run_row, 0 * rows[:2], (rows, noise, odd))[1], -1, 0)
+
+
+def along_curve(gray: np.ndarray, cluster: int) -> np.ndarray:
+    """Bool dots of one uint8 picture: a run of white in each stretch of a Hilbert curve.
+
+    Each stretch has `cluster` pixels, and hands its error to the next (Velho and Gomes, 1991).
+    """
+    order = _hilbert_order(gray.shape)
+    totals = np.rint(np.cumsum(np.pad(gray.flat[order], (1, cluster))) / 255)
+    stretches, places = np.divmod(np.arange(gray.size), cluster)
+    dots = np.empty(gray.shape, bool)
+    dots.flat[order] = places < np.diff(totals[::cluster])[stretches]
+    return dots
+
+
+@functools.lru_cache(maxsize=4)
+def _hilbert_order(shape: tuple[int, ...]) -> np.ndarray:
+    rows, cols = np.indices(shape).reshape(2, -1)
+    return np.lexsort(hilbert(rows, cols, (max(shape) - 1).bit_length(), np.zeros_like(rows))[0])
 
 
 def by_classes(gray: np.ndarray, classes: Any, weights: Any) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Threshold screens of every kind, drawn at random: tiles, and planes that never repeat."""
 
+from typing import Any
+
 import jax
 import numpy as np
 from scipy import ndimage
@@ -8,11 +10,14 @@ from halftone_jax.data import random_methods
 from halftone_jax.features.long_range_order import LONGEST_PERIOD
 from halftone_jax.features.orientations import ORIENTATIONS, orient
 from halftone_jax.methods import screen_design
+from halftone_jax.methods.catalog import METHODS
 
 Random = np.random.Generator
 Shape = tuple[int, ...]
 _SPOTS = 7
 _INTERLEAVED = 52.9829189, 0.06711056, 0.00583715  # Jimenez, 2014.
+_A_DITHERS = {np.bitwise_xor: (149, 1234, 512), np.add: (237, 119, 256)}
+_GRAYS = np.array([0.1, 0.3, 0.5, 0.8])
 _PLASTIC_NUMBER = 1.324717957244746  # Of Roberts's R2 sequence, 2018.
 
 
@@ -40,7 +45,7 @@ def tiles(random: Random, count: int) -> list[np.ndarray]:
             case _:
                 field = _small(random)
         field = orient(field, str(random.choice(ORIENTATIONS))) * random.choice([-1, 1])
-        return _evened(np.roll(field, random.integers(field.shape), (0, 1)))
+        return evened(np.roll(field, random.integers(field.shape), (0, 1)))
 
     return [one() for _ in range(count)]
 
@@ -62,6 +67,38 @@ def gradient_noise(random: Random, shape: Shape) -> np.ndarray:
         plane = (across * cols + down * rows) % 1
     plane = abs(2 * plane - 1) if random.random() < 0.2 else plane
     return plane.clip(0.002, 0.998).astype(np.float32)
+
+
+def turned_tile(random: Random, shape: Shape) -> np.ndarray:
+    """A small dispersed tile, turned pixel by pixel (Ostromoukhov, Hersch and Amidror, 1994).
+
+    At the angle of a Pythagorean triple, that maps the pixels one to one.
+    """
+    bayer: Any = METHODS[f"bayer_{random.choice([4, 8, 16])}"]
+    tile = bayer.tile.astype(np.float32) if random.random() < 0.8 else evened(_recursive(random))
+    angles = np.arctan2([3, 4, 5, 12], [4, 3, 12, 5])
+    angle = random.choice([*angles[:2], *angles, random.uniform(0, np.pi / 2)])
+    (rows, cols), cos, sin = np.indices(shape), np.cos(angle), np.sin(angle)
+    down, across = np.rint([cos * rows - sin * cols, sin * rows + cos * cols]).astype(int)
+    return tile[down % len(tile), across % len(tile)]
+
+
+def bit_pattern(random: Random, shape: Shape) -> np.ndarray:
+    """Thresholds by bit arithmetic on a pixel's place, as in Øyvind Kolås's "a dither"."""
+    rows, cols = np.ogrid[: shape[0], : shape[1]]
+    rows, cols = rows + random.integers(512), cols + random.integers(512)
+    join = np.bitwise_xor if random.random() < 0.8 else np.add
+    stride, gain, size = _A_DITHERS[join]
+    is_new = random.random() < 0.6
+    while is_new:
+        stride, gain = 2 * random.integers(128) + 1, random.integers(2048)
+        is_new = _has_stripes(join(cols[:, :64], rows[:64] * stride) * gain % size / size)
+    return ((join(cols, rows * stride) * gain % size + 0.5) / size).astype(np.float32)
+
+
+def _has_stripes(thresholds: np.ndarray) -> bool:
+    blurs = [ndimage.gaussian_filter(1.0 * (thresholds < gray), 2) for gray in _GRAYS]
+    return bool(np.sqrt(np.mean((np.moveaxis(blurs, 0, -1) - _GRAYS) ** 2)) > 0.045)
 
 
 def tilted_dots(random: Random, shape: Shape) -> np.ndarray:
@@ -141,7 +178,7 @@ def _coloured_noise(random: Random, side: int) -> np.ndarray:
     clustering = random.choice([0, random.uniform(0.4, 0.8)]) * sigma
     for _ in range(random.integers(1, 6)):
         fine, coarse = (ndimage.gaussian_filter(field, s, mode="wrap") for s in (clustering, sigma))
-        field = _evened(fine - coarse)
+        field = evened(fine - coarse)
     return field
 
 
@@ -174,5 +211,6 @@ def _small(random: Random) -> np.ndarray:
     return np.tensordot(_slopes(random), np.indices(shape), 1) % 1
 
 
-def _evened(field: np.ndarray) -> np.ndarray:
+def evened(field: np.ndarray) -> np.ndarray:
+    """Thresholds in the same order, spread evenly so that they keep the tones."""
     return ((random_methods.ranks(field) + 0.5) / field.size).astype(np.float32)

@@ -4,13 +4,13 @@ A batch of one shape costs a few compilations in all, however many methods are d
 """
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from halftone_jax.data import diffusions, drawings, random_methods, random_screens
 from halftone_jax.methods import dbs
@@ -100,19 +100,64 @@ def _searched(random: Random, gray: np.ndarray) -> list[Draw]:
     return [Draw(page, method="dbs") for page in np.asarray(dots)]
 
 
+def _fourier_searched(random: Random, gray: np.ndarray) -> list[Draw]:
+    """In turn, puts back the picture's slow waves and clips ever more pixels.
+
+    This is the iterative Fourier transform algorithm, after Broja, Wyrowski and Bryngdahl.
+    """
+    target, (height, width) = gray / np.float32(255), gray.shape[1:]
+    cutoffs = random.uniform(0.14, 0.3, (len(gray), 1, 1))
+    is_slow = np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width)) < cutoffs
+    dots = (target > random.random(gray.shape, np.float32)).astype(np.float32)
+    for margin in np.linspace(0, 0.5, random.integers(12, 41)).tolist():
+        dots += 1.5 * fft.irfft2(fft.rfft2(target - dots) * is_slow, (height, width))
+        dots = np.maximum(dots * (dots > margin), dots >= 1 - margin).clip(0, 1)
+    return [Draw(page) for page in dots > 0.5]
+
+
+def _along_curves(random: Random, gray: np.ndarray) -> list[Draw]:
+    """Without clusters, this is Riemersma's method with a memory of one pixel."""
+    clusters = random.choice([1, 1, 2, 3, 4, 5, 5, 5, 7, 9], len(gray)).tolist()
+    return [
+        Draw(diffusions.along_curve(picture, cluster), method="riemersma" if cluster == 1 else None)
+        for picture, cluster in zip(gray, clusters, strict=True)
+    ]
+
+
 def _variable(random: Random, gray: np.ndarray) -> list[Draw]:
     """The published tables and new ones, looked up by the input or by the modified value."""
     names = [("ostromoukhov", "zhou_fang", None)[k] for k in random.integers(3, size=len(gray))]
     tables = np.stack([_published_table(name) if name else _new_table(random) for name in names])
     by_value, serpentine = random.random((2, len(gray))) < [[0.7], [0.7]]
+    habits = diffusions.Habits(by_value, serpentine, *np.zeros((2, len(gray))))
+    return _by_tables(random, gray, names, tables, habits)
+
+
+def _unsteady(pull: float, wobble: float, random: Random, gray: np.ndarray) -> list[Draw]:
+    """Floyd and Steinberg's shares, with up to this much hysteresis and wobble."""
+    tables = np.tile([*_GRIDS["floyd_steinberg"][_FOUR_TAPS], 0], (len(gray), 256, 1))
+    serpentine = random.random(len(gray)) < 0.8
+    names = ["floyd_steinberg" + "_serpentine" * turns for turns in serpentine.tolist()]
+    strengths = np.outer([pull, wobble], random.uniform(0.25, 1, len(gray)))
+    habits = diffusions.Habits(np.zeros(len(gray), bool), serpentine, *strengths)
+    return _by_tables(random, gray, names, tables, habits)
+
+
+def _by_tables(
+    random: Random,
+    gray: np.ndarray,
+    names: Sequence[str | None],
+    tables: np.ndarray,
+    habits: diffusions.Habits,
+) -> list[Draw]:
     noise = random.integers(128, size=gray.shape, dtype=np.uint8)
-    dots = np.asarray(diffusions.by_tables(gray, noise, tables, by_value, serpentine))
+    dots = np.asarray(diffusions.by_tables(gray, noise, tables, habits))
     grids = np.zeros((len(gray), *GRID))
     for grid, table, picture in zip(grids, tables, gray, strict=True):
         grid[_FOUR_TAPS] = table[picture[::8, ::8], :4].mean((0, 1))
     return [
         Draw(page, method=name, weights=grid, serpentine=bool(turns))
-        for page, name, grid, turns in zip(dots, names, grids, serpentine, strict=True)
+        for page, name, grid, turns in zip(dots, names, grids, habits.serpentine, strict=True)
     ]
 
 
@@ -231,15 +276,21 @@ def _tile(name: str) -> np.ndarray:
 
 _KINDS: dict[str, tuple[str, Callable[[Random, np.ndarray], list[Draw]]]] = {
     "dbs": ("iterative", _searched),
+    "fourier_search": ("iterative", _fourier_searched),
     "variable_kernel": ("error_diffusion", _variable),
     "modulated_threshold": ("error_diffusion", _modulated),
     "edge_enhanced": ("error_diffusion", _edge_enhanced),
+    "output_feedback": ("error_diffusion", functools.partial(_unsteady, 1.2, 0)),
+    "perturbed_weights": ("error_diffusion", functools.partial(_unsteady, 0, 1)),
+    "curve_clusters": ("error_diffusion", _along_curves),
     "random_kernel": ("error_diffusion", _other_kernels),
     "class_matrix": ("dot_diffusion", _other_classes),
     "random_screen": ("ordered", _tiled),
     "gradient_noise": ("ordered", functools.partial(_by_planes, random_screens.gradient_noise)),
     "tilted_screen": ("ordered", functools.partial(_by_planes, random_screens.tilted_dots)),
     "line_screen": ("ordered", functools.partial(_by_planes, random_screens.tilted_lines)),
+    "rotated_bayer": ("ordered", functools.partial(_by_planes, random_screens.turned_tile)),
+    "bit_pattern": ("ordered", functools.partial(_by_planes, random_screens.bit_pattern)),
     "random_dither": ("random", _noisy),
 }
 KINDS: Mapping[str, str] = MappingProxyType({kind: pair[0] for kind, pair in _KINDS.items()})

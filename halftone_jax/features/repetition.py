@@ -13,6 +13,7 @@ _BANDS, _LENGTH = 20, 480
 _SHIFTS = np.arange(33, 129)  # Every period up to 128 has a multiple here.
 _MOST_UNLIKE = 10  # White pixels. Blocks of very different tones nest in a scan too.
 _LEAST_NESTED = 0.15
+_LEAST_OVERLAP, _MOST_DISAGREEMENT = 12, 0.75
 
 
 def blocks_nest(dots: np.ndarray) -> bool:
@@ -20,6 +21,20 @@ def blocks_nest(dots: np.ndarray) -> bool:
     return min(dots.shape) >= 4 * _BLOCK and all(
         _nested_share(page) > _LEAST_NESTED for page in (dots, dots.T)
     )
+
+
+def has_longer_period(tiles: np.ndarray, period: int) -> bool:
+    """Whether the dots of tiles [n, height, width] agree far better at some greater distance.
+
+    The picture changes more over a greater distance, so a screen of this period cannot do that.
+    """
+
+    def along_rows(rows: np.ndarray) -> bool:
+        shifts = range(period, rows.shape[-1] - _LEAST_OVERLAP + 1)
+        unlike = [np.mean(rows[..., shift:] != rows[..., :-shift]) for shift in shifts]
+        return bool(unlike) and min(unlike) < _MOST_DISAGREEMENT * unlike[0]
+
+    return all(along_rows(view[:, ::3].copy()) for view in (tiles, tiles.swapaxes(1, 2)))
 
 
 def _nested_share(page: np.ndarray) -> float:

@@ -11,6 +11,7 @@ _FLAT = 0.02  # The deviation of the tone, beyond what random dots would give.
 _FLAT_LATTICE = 0.0125  # The same with a lattice blurred away. Rounding leaves hatching less.
 _HALF_INK, _CLUMPED, _FLAT_NOISE = 0.08, 0.55, 0.035
 _STROKE, _WINDOW = 7, 96
+_BARRED, _BAR_STEP = 0.6, 7
 _SPARSE = 0.25  # Below this share of ink, dots do not touch.
 
 
@@ -48,6 +49,17 @@ def is_even_noise(dots: Bool[np.ndarray, "h w"]) -> bool:
     steps = np.diff(np.asarray(Image.fromarray(inner).reduce(4)))
     by_chance = 2 * 0.25 / 4**2
     return bool(steps.var() > _CLUMPED * by_chance and tone_variety(inner, 16) < _FLAT_NOISE)
+
+
+def is_barred(pixels: np.ndarray) -> bool:
+    """Whether most rows that are not blank, or most such columns, are the same as the next."""
+
+    def repeats(lines: np.ndarray) -> bool:
+        these, those = (lines[start::_BAR_STEP][: len(lines) // _BAR_STEP] for start in (0, 1))
+        is_inked = np.ptp(these, 1) > 0
+        return bool(((these == those).all(1) & is_inked).sum() > _BARRED * is_inked.sum())
+
+    return repeats(pixels) or repeats(pixels.T)
 
 
 def has_strokes(dots: Bool[np.ndarray, "h w"], pitch: float) -> bool:

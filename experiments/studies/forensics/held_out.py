@@ -3,79 +3,69 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, spatial
 
 import halftone_jax as hj
 from experiments.studies.forensics.trials import NOT_KNOWN, Case
+from halftone_jax.data.random_screens import evened
 from halftone_jax.data.varied_methods import Draw
-from halftone_jax.methods.catalog import KERNELS
-from halftone_jax.methods.diffusion.tap_grid import weights_of
 
 Random = np.random.Generator
 
 KINDS = {
-    "output_feedback": "error_diffusion",
-    "perturbed_weights": "error_diffusion",
-    "rotated_bayer": "ordered",
+    "contrast_aware": "error_diffusion",
+    "stochastic_clusters": "ordered",
+    "circular_screen": "ordered",
 }
 """The family of each kind that was also kept out of development."""
+
+_REACH = 3
 
 
 def draw(random: Random, kind: str, gray: np.ndarray) -> list[Draw]:
     """As `varied_methods.draw`, for one of `KINDS`."""
-    if kind == "rotated_bayer":  # Ostromoukhov, Hersch and Amidror, 1994.
-        planes = [_rotated_bayer(random, gray.shape[1:]) for _ in gray]
-        return [
-            Draw((picture / 255 > plane).astype(np.uint8), kind, KINDS[kind], thresholds=plane)
-            for picture, plane in zip(gray, planes, strict=True)
-        ]
-    strengths = {"output_feedback": (1, 0), "perturbed_weights": (0, 1)}[kind]
-    hysteresis, wobble = np.outer(strengths, random.uniform(0.3, 1, len(gray)))
-    name = "floyd_steinberg_serpentine"
+    if kind == "contrast_aware":
+        return [Draw(dots, kind, KINDS[kind]) for dots in _contrast_aware(random, gray)]
+    screen = {"stochastic_clusters": _stochastic_clusters, "circular_screen": _circles}[kind]
+    planes = [screen(random, gray.shape[1:]) for _ in gray]
     return [
-        Draw(dots, kind, KINDS[kind], name, weights_of(KERNELS[name]), serpentine=True)
-        for dots in _serpentine(random, gray, hysteresis, wobble)
+        Draw((picture / 255 > plane).astype(np.uint8), kind, KINDS[kind], thresholds=plane)
+        for picture, plane in zip(gray, planes, strict=True)
     ]
 
 
-def _serpentine(
-    random: Random, gray: np.ndarray, hysteresis: np.ndarray, wobble: np.ndarray
-) -> np.ndarray:
-    """Floyd-Steinberg, with a strength of two changes for each picture.
-
-    Hysteresis draws a dot towards those before and above it, so that they cluster (Levien, 1993).
-    Wobble moves error at random between the two large weights, and between the two small ones
-    (Ulichney, 1987).
-    """
-    values = np.pad(np.moveaxis(gray, 0, -1) / 255, [(1, 1), (1, 1), (0, 0)])
-    dots, width = np.full(values.shape, 0.5), gray.shape[2]
-    for row in range(1, len(values) - 1):
-        way = 1 if row % 2 else -1
-        large, small = random.uniform(-1, 1, (2, width + 2, len(gray))) * wobble
-        errors = np.zeros_like(values[row])
-        for col in range(1, width + 1)[::way]:
-            value = values[row, col] + errors[col - way] * (7 + 5 * large[col - way]) / 16
-            pull = hysteresis * (dots[row, col - way] + dots[row - 1, col] - 1) / 2
-            dots[row, col] = value + pull > 0.5
-            errors[col] = value - dots[row, col]
-        for ahead, weight in (-1, 3 + small), (0, 5 - 5 * large), (1, 1 - small):
-            values[row + 1] += np.roll(errors * weight / 16, way * ahead, 0)
-    return np.moveaxis(dots[1:-1, 1:-1], -1, 0).astype(np.uint8)
+def _contrast_aware(random: Random, gray: np.ndarray) -> np.ndarray:
+    """Lightness goes mostly to light neighbours, and darkness to dark ones (Li and Mould, 2010)."""
+    values = np.pad(np.moveaxis(gray, 0, -1) / 255, [(0, _REACH), (_REACH,) * 2, (0, 0)])
+    down, right = np.mgrid[: _REACH + 1, -_REACH : _REACH + 1]
+    distances = np.hypot(down, right)[..., None]
+    is_open = (distances < _REACH + 0.5) & ((down > 0) | (right > 0))[..., None]
+    nearness = is_open / np.maximum(distances, 1) ** random.uniform(2, 3, len(gray))
+    for row, col in np.ndindex(gray.shape[1:]):
+        window = values[row : row + _REACH + 1, col : col + 2 * _REACH + 1]
+        white = window[0, _REACH] > 0.5
+        error, window[0, _REACH] = window[0, _REACH] - white, white
+        weights = nearness * (abs((error < 0) - window.clip(0, 1)) + 1e-3)
+        window += weights * (error / weights.sum((0, 1)))
+    return np.moveaxis(values[:-_REACH, _REACH:-_REACH], -1, 0).astype(np.uint8)
 
 
-def _rotated_bayer(random: Random, shape: tuple[int, ...]) -> np.ndarray:
-    """Bayer's matrix, turned one to one by the angle of a Pythagorean triple."""
-    screen: Any = hj.METHODS[f"bayer_{random.choice([4, 8, 16])}"]
-    tile = screen.tile.astype(np.float32)
-    sin, cos = random.permutation([(3 / 5, 4 / 5), (5 / 13, 12 / 13)][random.random() < 0.3])
-    rows, cols = np.indices(shape)
-    down, across = np.rint([cos * rows - sin * cols, sin * rows + cos * cols]).astype(int) % len(
-        tile
-    )
-    return tile[down, across]
+def _stochastic_clusters(random: Random, shape: tuple[int, ...]) -> np.ndarray:
+    """Dots that grow around scattered centres (after Ostromoukhov and Hersch, 1999)."""
+    spacing, centres = random.uniform(3, 6), random.random((np.prod(shape) // 5, 2)) * shape
+    is_kept = np.ones(len(centres), bool)
+    for first, second in sorted(spatial.KDTree(centres).query_pairs(spacing)):
+        is_kept[second] &= ~is_kept[first]
+    distances, _ = spatial.KDTree(centres[is_kept]).query(np.indices(shape).T, 2)
+    return evened((distances[..., 0] / distances[..., 1]).T * random.choice([-1, 1]))
+
+
+def _circles(random: Random, shape: tuple[int, ...]) -> np.ndarray:
+    """Rings around one point, as engravers and photo editors draw them."""
+    offsets = np.indices(shape) - (random.random(2) * shape)[:, None, None]
+    return evened(abs(np.hypot(*offsets) / random.uniform(3, 8) % 1 - 0.5))
 
 
 def held_out_cases(photos: np.ndarray) -> Iterator[Case]:

@@ -31,6 +31,7 @@ class Settings(SplitSettings):
     learning_rate: float = flag(2e-3, "AdamW's peak rate, which then falls to 0.", minimum=0)
     weight_decay: float = flag(0.1, "AdamW's.", minimum=0)
     program_screens: bool = flag(True, "Also name the screens of other programs.")
+    other_searches: bool = flag(True, "Learn to tell DBS from other searches.", formerly=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -48,6 +49,8 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     methods = {
         n: family for n, family in families.items() if family not in ("ordered", "multitone")
     }
+    if settings.other_searches and "iterative" in methods.values():
+        methods[identifier.OTHER_SEARCH] = "iterative"
     sources, held_out_sources = (
         identifier_examples.training_sources(part, list(methods), list(known.tiles.values()))
         for part in (train, validation)
@@ -80,5 +83,5 @@ def _signatures(methods: Iterable[str], gray: np.ndarray) -> dict[str, np.ndarra
             period=math.lcm(*np.shape(spec.classes)),
         )
         for name in methods
-        if isinstance(spec := hj.METHODS[name], hj.DotDiffusion)
+        if isinstance(spec := hj.METHODS.get(name), hj.DotDiffusion)
     }

@@ -15,6 +15,7 @@ from halftone_jax.data import (
     printing,
     random_methods,
     sources,
+    strange_methods,
     stream,
 )
 from halftone_jax.data import varied_methods as varied
@@ -30,7 +31,7 @@ from halftone_jax.methods.diffusion.tap_grid import weights_of
 PAGES_AT_ONCE = 32
 _SINGLE_TILES = 6
 _OTHER_SHARES = 6, 14, 5, 5, 10  # Of `identifier.OTHER_CLASSES`.
-_PRINT_SHARE = 2
+_PRINT_SHARE, _FREE_SCREEN_SHARE = 2, 2.5
 _VARIED_SHARES = {
     "dbs": 4,
     "variable_kernel": 3,
@@ -41,7 +42,14 @@ _VARIED_SHARES = {
     "tilted_screen": 2,
     "line_screen": 1.2,
     "random_dither": 1,
+    "fourier_search": 1.2,
+    "output_feedback": 1.5,
+    "perturbed_weights": 0.6,
+    "curve_clusters": 1.5,
+    "rotated_bayer": 1.2,
+    "bit_pattern": 1.5,
 }
+_VARIED_METHODS = {"dbs": "dbs", "random_dither": "random"}
 _LEAST_TOTAL_DISTANCE = 0.26  # Over all shares. Many small differences make another kernel too.
 _SCAN_SIDE = 128
 
@@ -58,10 +66,11 @@ def training_sources(
     photos: np.ndarray, methods: Sequence[str], screens: Sequence[np.ndarray]
 ) -> stream.Sources:
     """Sources for all classes and their shares, given the known screens and the other methods."""
-    specs = [hj.METHODS[name] for name in (*methods, "floyd_steinberg")]
+    named = [name for name in methods if name != identifier.OTHER_SEARCH]
+    specs = [hj.METHODS[name] for name in (*named, "floyd_steinberg")]
     kernels = np.stack([weights_of(spec) for spec in specs if isinstance(spec, hj.Kernel)])
     matrices = [spec for spec in specs if isinstance(spec, hj.DotDiffusion)]
-    cheap = [name for name in methods if hj.METHODS[name].family != "iterative"]
+    cheap = [name for name in named if hj.METHODS[name].family != "iterative"]
     classes = *methods, *identifier.OTHER_CLASSES
 
     def pages(name: str, random: Random, gray: np.ndarray) -> np.ndarray | list[np.ndarray]:
@@ -95,12 +104,14 @@ def training_sources(
             for features in _samples(random, orient(page, orientation), words):
                 yield PatternExample.of(features, classes.index(name), like, orientation)
 
-    shares: dict[Callable[..., Pages], float] = {_scanned_prints: _PRINT_SHARE}
-    for name, share in zip(classes, (*map(_share, methods), *_OTHER_SHARES), strict=True):
+    shares: dict[Callable[..., Pages], float]
+    shares = {_scanned_prints: _PRINT_SHARE, _free_screens: _FREE_SCREEN_SHARE}
+    others = zip(identifier.OTHER_CLASSES, _OTHER_SHARES, strict=True)
+    for name, share in (*((name, _share(name)) for name in named), *others):
         shares[functools.partial(of_class, name)] = share
-    families = {*identifier.UNKNOWN_FAMILIES.values(), *(spec.family for spec in specs)}
+    families = {family for name, family in identifier.UNKNOWN_FAMILIES.items() if name in classes}
     for kind, share in _VARIED_SHARES.items():
-        if varied.KINDS[kind] in families:
+        if varied.KINDS[kind] in families or _VARIED_METHODS.get(kind) in methods:
             shares[functools.partial(_variants, kind, methods)] = share
     return {functools.partial(examples, make): share for make, share in shares.items()}
 
@@ -133,6 +144,12 @@ def _variants(kind: str, methods: Sequence[str], random: Random, gray: np.ndarra
             page = (picture * (steps / 255) + 0.999 * (1 - draw.thresholds)).astype(np.uint8)
         is_raster = kind == "variable_kernel" and name in methods and not draw.serpentine
         yield page, name, "floyd_steinberg" if is_raster else name
+
+
+def _free_screens(random: Random, gray: np.ndarray) -> Pages:
+    for picture in gray:
+        dots = strange_methods.by_free_screen(random, picture)
+        yield dots.view(np.uint8), identifier.SCREEN, identifier.SCREEN
 
 
 def _scanned_prints(random: Random, gray: np.ndarray) -> Pages:

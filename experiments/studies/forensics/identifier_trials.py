@@ -51,10 +51,10 @@ _NOTES = [
     "The other programs are Pillow, ImageMagick, netpbm, tiffdither, ffmpeg and the package "
     "dithering, as far as they are installed. The other methods are Guo and Liu's 16x16 and "
     "Lippens and Philips's dot diffusions, pamditherbw -hilbert, newly drawn screens, and kernels "
-    "with a weight 0.1 or more from every known kernel's. The first three were never trained on, "
+    "with a weight 0.1 or more from every known kernel's. The first two were never trained on, "
     "but were run during development. Varied methods, text and graphics come from the generators "
-    "that training uses, with other seeds. The held-out kinds are Levien's output feedback, "
-    "Ulichney's perturbed weights and Ostromoukhov's rotated Bayer dither.",
+    "that training uses, with other seeds. The held-out kinds are Li and Mould's contrast-aware "
+    "diffusion, Ostromoukhov and Hersch's stochastic clustered dots, and a circular screen.",
     "The shipped model is that of experiments/configs/identifier.cfg. A fifth of its pictures are "
     "drawn, and the rest come from the 975 photos of the NIPS 2017 adversarial competition's "
     "development set, by Flickr photographers under CC BY 2.0, split 16:3:1 by photo. Its "

@@ -16,7 +16,7 @@ from halftone_jax.forensics.weights import path_of
 from halftone_jax.models import frozen, pattern_network, version_1
 from halftone_jax.models.frozen import Frozen
 
-KIND, _VERSION = "identifier", 3
+KIND, _VERSION = "identifier", 4
 NETWORK_TILES = 16
 _SURE_NAME_BEFORE_VERSION_3 = 0.4
 
@@ -29,7 +29,11 @@ SCREEN, OTHER_KERNEL, OTHER_CLASS_MATRIX, RESAMPLED, NOT_HALFTONE = OTHER_CLASSE
 )
 """What the network tells apart besides the named methods."""
 
+OTHER_SEARCH = "another search"
+"""Scored with the methods, by a model that knows DBS and was trained to tell it from its kin."""
+
 UNKNOWN_FAMILIES = {
+    OTHER_SEARCH: "iterative",
     SCREEN: "ordered",
     OTHER_KERNEL: "error_diffusion",
     OTHER_CLASS_MATRIX: "dot_diffusion",

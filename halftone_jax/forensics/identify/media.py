@@ -1,13 +1,14 @@
 """The answer for one area: are its dots digital, resampled or printed, and what made them?"""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
 from halftone_jax.core.pixels import is_two_level
 from halftone_jax.features.busy_tiles import busy_tiles
 from halftone_jax.features.channels import channels_of, strongest_channel
-from halftone_jax.features.strokes import has_strokes, is_even_noise, is_flat
+from halftone_jax.features.strokes import has_strokes, is_barred, is_even_noise, is_flat
 from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.identify.identifier import Identifier
 from halftone_jax.forensics.identify.prints import Dpi, PrintScreen, find_screens, repeats_exactly
@@ -17,9 +18,9 @@ from halftone_jax.forensics.regions import Area
 
 _SURE_NAME, _SURE_FIT = 0.9, 0.7  # From the network alone, and of a screen checked outright.
 _SURE_AREA, _SURE_TINT = 0.99, 0.997  # At which the region network's word alone is evidence.
-_LIKELY_AREA = 0.95
+_LIKELY_AREA, _CLEAR_AREA = 0.95, 0.975
 _LIKELY_FAMILY, _CLEAR_FAMILY = 0.85, 0.97  # Edge drawings get less; and 1-bit scans.
-_SURE_SCREEN = 0.99  # A scan of a flawless print seldom gets more.
+_SURE_FAMILY = 0.99  # A scan of a flawless print seldom gets more, and line art hardly ever.
 _COARSE = 3  # A pitch at which a scan's screen is sure to be measured.
 _LEAST_PRINT = 300 * 300  # Pixels, for a 1-bit file in which no screen can be measured.
 _MOST_MODULES = 200  # Along a side of a code, with its margin.
@@ -53,7 +54,7 @@ def identify_area(
         grid and grid.scale == 1 and repeats_exactly(grid.dots(strongest_channel(crop)), screens)
     )
     is_coarse = screens and screens[0].pitch >= _COARSE
-    is_sure_screen = is_coarse and dots.family == "ordered" and dots.confidence > _SURE_SCREEN
+    is_sure_screen = is_coarse and dots.family == "ordered" and dots.confidence > _SURE_FAMILY
     on_pixels = (
         repeats or is_sure_screen or (grid and grid.scale > 1) or dots.family == "dot_diffusion"
     )
@@ -115,7 +116,8 @@ def _unnamed_dots(dots: Identification, area: Area) -> Identification:
 
 def _is_some_method(dots: Identification) -> bool:
     """Whether it has a name that bars and codes never get, or likely names to hesitate between."""
-    if dots.method and dots.family in ("error_diffusion", "dot_diffusion"):
+    is_sure = dots.method or dots.confidence > _SURE_FAMILY
+    if is_sure and dots.family in ("error_diffusion", "dot_diffusion"):
         return True
     return sum(other.confidence for other in dots.alternatives) > 0.5
 
@@ -124,10 +126,12 @@ def _is_line_art(crop: np.ndarray, area: Area, dots: Identification, screens: Sc
     """An even tone, or a tangle of no sure family, counts only as dots that leave no doubt."""
     if not dots.grid or len(dots.grid.grays) != 2:
         return False
+    if dots.family == "ordered" and not screens and is_speckle(dots, [area]):
+        return True
     is_likely_screen = dots.family == "ordered" and dots.confidence > _SURE_FIT
     is_orderly = dots.method or screens or is_likely_screen
     is_tangle = not is_orderly and dots.confidence < _LIKELY_FAMILY and area.medium == "digital"
-    if is_tangle and area.confidence < _SURE_AREA:
+    if is_tangle and area.confidence < _CLEAR_AREA:
         return True
     if _is_some_method(dots) and not is_tangle:
         return False
@@ -138,12 +142,23 @@ def _is_line_art(crop: np.ndarray, area: Area, dots: Identification, screens: Sc
     )
 
 
+def is_speckle(dots: Identification, areas: Sequence[Area]) -> bool:
+    """An edge filter's specks pass for a screen without a period, but not for clean dots."""
+    is_blurred = bool(areas) and all(area.medium == "resampled" for area in areas)
+    return is_blurred and dots.scale == 1 and not dots.method and dots.confidence < _CLEAR_FAMILY
+
+
 def _is_code(crop: np.ndarray, dots: Identification) -> bool:
-    """The modules of a two-dimensional code can pass for dots that have no order."""
-    grid, is_sure = dots.grid, dots.method or dots.confidence > _SURE_NAME
-    if not grid or len(grid.grays) != 2 or (is_sure and dots.family not in ("iterative", "random")):
+    """Bars can pass for a screen, and a code's square modules for dots that have no order."""
+    if not (grid := dots.grid) or len(grid.grays) != 2:
         return False
-    modules = grid.sample(strongest_channel(crop))
+    modules, is_sure = grid.sample(strongest_channel(crop)), dots.confidence > _SURE_NAME
+    is_named_screen = dots.method and dots.confidence > _SURE_FAMILY
+    if dots.family == "ordered" and not is_named_screen and is_barred(modules):
+        return True
+    is_doubtful_search = dots.family == "iterative" and dots.confidence < _CLEAR_FAMILY
+    if (dots.method or is_sure) and dots.family != "random" and not is_doubtful_search:
+        return False
     return max(modules.shape) <= _MOST_MODULES and is_even_noise(grid.indices(modules) > 0)
 
 

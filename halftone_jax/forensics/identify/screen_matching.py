@@ -16,6 +16,7 @@ import numpy as np
 from halftone_jax.features.busy_tiles import Tiles
 from halftone_jax.features.folds import Fold, fold_tiles, off_line_power
 from halftone_jax.features.orientations import ORIENTATIONS, orient
+from halftone_jax.features.repetition import has_longer_period
 from halftone_jax.forensics.identify import bayer_sizes
 
 # Screens are compared on the shortest of these that they divide, or else on their own period.
@@ -31,6 +32,7 @@ _CERTAINTY_WEIGHTS, _LEAST_MISFIT = np.array([-3.0, 1.45, -1.2]), 3e-4
 _LEAST_SHARE = 0.03  # Of the dots' variance, that a fold must hold.
 _MOST_TRACE = 0.25  # Of the same, that a large screen leaves in a short fold.
 _LONG_TILES = 16
+_SURE = 0.999
 _BAYERS = "bayer_8", "bayer_16"
 _INVERTED_ODDS = 0.05
 _TEMPERATURE = 1.5  # Neighbouring cells' noise is not independent.
@@ -83,7 +85,12 @@ class ScreenSet:
             return []
         # A ramp across the page is the same in every period down it, and yet disturbs the fold.
         across = fold_tiles(detail.swapaxes(1, 2), dots.corners[:, ::-1], len(best.mean))
-        return self._with_bayer_size(self._compare_order(best, max(best.noise, across.noise)), dots)
+        matches = self._compare_order(best, max(best.noise, across.noise))
+        # A longer screen that was made from a known one can keep its coarse order.
+        is_unsure = matches and matches[0].certainty < _SURE
+        if is_unsure and has_longer_period(dots.pixels, math.lcm(*matches[0].thresholds.shape)):
+            return []
+        return self._with_bayer_size(matches, dots)
 
     def _with_bayer_size(self, matches: list[Match], dots: Tiles) -> list[Match]:
         """Shares out anew what `bayer_8` and `bayer_16` have together, by a finer test."""

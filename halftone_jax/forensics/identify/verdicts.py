@@ -67,10 +67,9 @@ def log_odds(features: np.ndarray, model: Identifier) -> np.ndarray:
 
 def class_of(answer: Identification, model: Identifier) -> int:
     """The index of the network's class for an answer that has a family."""
-    if answer.method in model.methods:
-        return model.classes.index(answer.method)
-    others = {family: name for name, family in UNKNOWN_FAMILIES.items()}
-    return model.classes.index(others.get(answer.family or "", identifier.SCREEN))
+    unnamed = [name for name, family in UNKNOWN_FAMILIES.items() if family == answer.family]
+    names = answer.method, *unnamed, identifier.SCREEN
+    return next(model.classes.index(name) for name in names if name in model.classes)
 
 
 def _continuous_tone(tiles: Tiles, model: Identifier) -> Identification:
@@ -153,7 +152,7 @@ def _verdict(
     ranked: list[Candidate], families: Mapping[str, str], sure_name: float
 ) -> tuple[Identification, str]:
     """The most that can be said with trust, and the likeliest class that fits it, if any."""
-    named = [other for other in ranked if other.method not in identifier.OTHER_CLASSES]
+    named = [c for c in ranked if c.method not in (*identifier.OTHER_CLASSES, *UNKNOWN_FAMILIES)]
     if (first := ranked[0]) in named and first.confidence >= sure_name:
         family, others = families[first.method], tuple(named[1:4])
         return Identification("known", first.confidence, first.method, family, others), first.method

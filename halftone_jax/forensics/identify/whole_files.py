@@ -12,6 +12,7 @@ from halftone_jax.forensics.identify import identifier
 from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.identify.grid import Grid
 from halftone_jax.forensics.identify.identifier import Identifier
+from halftone_jax.forensics.identify.media import is_speckle
 from halftone_jax.forensics.identify.prints import find_screens
 from halftone_jax.forensics.identify.splices import LEAST_FIT, screen_fits
 from halftone_jax.forensics.identify.verdicts import class_of, identify_dots, odds_by_tile
@@ -22,7 +23,8 @@ _LIKELY = 0.75  # Enough, where the region network has found a part.
 _SMALL_FILE = 1 << 20  # Pixels.
 # Log odds: by which a tile may be likelier no halftone, and likelier of another class.
 _VETO, _MOST_SHORTFALL = 3.0, 1.5
-_SURE, _SURE_UNNAMED, _LIKELY_NOISE, _LIKELY_LINES = 0.97, 0.995, 0.87, 0.7
+_SURE, _SURE_NAMED, _SURE_UNNAMED = 0.97, 0.88, 0.99
+_LIKELY_NOISE, _LIKELY_LINES = 0.87, 0.7
 _LEAST_VARIETY, _BOLD = 0.04, 0.06
 
 
@@ -39,7 +41,10 @@ def filling_area(gray: np.ndarray, grid: Grid, layout: Layout, model: Identifier
         answer.method or answer.family == "ordered" or answer.confidence > _SURE
     ):
         return None
-    if not ((layout.areas and answer.confidence > _LIKELY) or _is_evidence(gray, answer)):
+    is_backed = (
+        layout.areas and answer.confidence > _LIKELY and not is_speckle(answer, layout.areas)
+    )
+    if not (is_backed or _is_evidence(gray, answer)):
         return None
     box: tuple[int, ...]
     if _explained(answer, doubtful, model).all():
@@ -136,5 +141,6 @@ def _is_evidence(crop: np.ndarray, answer: Identification) -> bool:
     if answer.family == "random" or 0 < cells < 64:
         dots = answer.grid.dots(crop) / np.float32(len(answer.grid.grays) - 1)
         is_likely = answer.family != "random" or answer.confidence > _LIKELY_NOISE
-        return is_likely and tone_variety(dots, 2 * BLOCK) > _LEAST_VARIETY
-    return answer.confidence > (_SURE if answer.method else _SURE_UNNAMED)
+        room = 2 * np.sqrt(dots.mean() * (1 - dots.mean()))  # A very dark picture can vary less.
+        return is_likely and tone_variety(dots, 2 * BLOCK) > _LEAST_VARIETY * room
+    return answer.confidence > (_SURE_NAMED if answer.method else _SURE_UNNAMED)
