@@ -9,7 +9,7 @@ run: install
 
 # The workers fill the cores already, and BLAS threads would stall them.
 test: install
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

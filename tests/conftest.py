@@ -1,3 +1,4 @@
+import gc
 import os
 
 import jax
@@ -5,6 +6,10 @@ import pytest
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"  # For the programs that tests start.
+
+# Tracing makes many small objects and notes each one's call stack, which pytest has made deep.
+gc.set_threshold(100_000, 20, 50)
+jax.config.update("jax_traceback_in_locations_limit", 0)
 
 
 @pytest.fixture(autouse=True)
