@@ -15,7 +15,6 @@ from scipy import ndimage
 from skimage import data, feature
 
 import halftone_jax as hj
-from experiments.studies.forensics import unseen_methods
 from halftone_jax.cli.main import main
 from halftone_jax.data import printing
 from halftone_jax.features.components import label
@@ -170,16 +169,21 @@ def test_lines_that_show_a_picture_are_a_halftone():
     assert region.family == "ordered" and region.mask.all()
 
 
-@pytest.mark.parametrize("method", [unseen_methods.xor_dither, unseen_methods.curve_clusters])
-def test_dots_that_no_method_fits_are_still_a_halftone(method):
+def shuffled_cells(photo, side):
+    """Each cell has as many white dots as its gray asks for, in any places."""
+    order = np.random.default_rng(0).random((256 // side, 256 // side, side**2)).argsort()
+    thresholds = order.reshape(*order.shape[:2], side, side).swapaxes(1, 2).reshape(256, 256)
+    return np.uint8(255) * (photo / 255 > (thresholds + 0.5) / side**2)
+
+
+@pytest.mark.parametrize("side", [2, 4])
+def test_dots_of_a_strange_method_are_a_halftone_and_beat_a_blur(side):
     for photo in CAT, COFFEE:
-        [region] = hj.identify(method(photo / 255)).regions
+        halftone = shuffled_cells(photo, side)
+        [region] = hj.identify(halftone).regions
         assert region.mask.mean() > 0.95
-
-
-def test_the_noise_of_strange_dots_is_not_taken_for_detail():
-    halftone = 255 * unseen_methods.xor_dither(CAT / 255).astype(np.uint8)
-    assert psnr(hj.restore(halftone), CAT) > psnr(hj.restore(halftone, "blind"), CAT) + 1
+        blurs = (ndimage.gaussian_filter(halftone / 1, sigma) for sigma in (1.2, 1.6, 2, 2.5))
+        assert psnr(hj.restore(halftone), photo) > max(psnr(blur, photo) for blur in blurs)
 
 
 @pytest.mark.parametrize("name", ["clustered_4", "spiral_5"])

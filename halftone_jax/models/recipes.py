@@ -17,6 +17,9 @@ from halftone_jax.models.frozen import Frozen
 BLIND, ORDERED, DOT_DIFFUSION = "blind", "ordered", "dot_diffusion"
 """For any two-level halftone, and for any of one family, in any orientation."""
 
+STRANGE = "strange"
+"""For two-level dots that fit no other recipe. It takes less of their noise for detail."""
+
 BLIND_LEVELS = {2: BLIND, 3: "blind_3", 4: "blind_4", 8: "blind_8", 16: "blind_16"}
 """For an unknown method, by its number of grays."""
 

@@ -26,7 +26,7 @@ from experiments.studies.forensics.restorer_examples import AT_ONCE, SHARES, Exa
 from halftone_jax.data import splits, stream
 from halftone_jax.models import networks, products, restorer
 from halftone_jax.models.frozen import Frozen
-from halftone_jax.models.recipes import BLIND, KERNEL, ORDERED, SCREEN, VARIED_KERNEL
+from halftone_jax.models.recipes import BLIND, KERNEL, ORDERED, SCREEN, STRANGE, VARIED_KERNEL
 
 _ERROR_FLOOR = 6e-4  # Keeps flat crops from taking over the loss.
 _MISFIT_WEIGHT = 0.1  # Of the picture behind a wrong recipe, which is seldom kept.
@@ -100,7 +100,8 @@ def run(settings: Settings, folder: RunFolder) -> Report:
 
 def _trainable() -> list[str]:
     """A kernel that is given by its weights needs the shared network."""
-    return [n for shares in SHARES.values() for n in shares if n not in (KERNEL, VARIED_KERNEL)]
+    shared = [name for shares in SHARES.values() for name in shares]
+    return [*(name for name in shared if name not in (KERNEL, VARIED_KERNEL)), STRANGE]
 
 
 def _size(network: Frozen) -> int:

@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from halftone_jax.data import augmentation, diffusions, random_screens, sources, varied_methods
+from halftone_jax.data import (
+    augmentation,
+    diffusions,
+    random_screens,
+    sources,
+    strange_methods,
+    varied_methods,
+)
 from halftone_jax.features.orientations import ORIENTATIONS, orient
 from halftone_jax.methods.catalog import KERNELS, METHODS, PROGRAM_SCREENS
 from halftone_jax.methods.halftoning import halftone
@@ -23,6 +30,7 @@ _CLAMPED = 0.3  # Of Floyd-Steinberg's dots, as Pillow and ImageMagick make them
 _KERNEL_ERROR, _THRESHOLD_ERROR = 0.012, 0.1  # Of `estimate_kernel`, and of a measured screen.
 _MISFITS = 0.08
 _MARGIN = 6
+_BY_WEIGHTS = recipes.KERNEL, recipes.VARIED_KERNEL
 _WITH_LEVELS = ("floyd_steinberg", "jarvis", "floyd_steinberg_serpentine", "bayer_8", "dbs_screen")
 _SCREENS = [name for name, spec in METHODS.items() if spec.family == "ordered"]
 _SCREENS.remove("threshold")
@@ -31,8 +39,17 @@ _OTHERS = [name for name in METHODS if name not in (*_SCREENS, *_MULTITONES, "th
 
 # The kinds of `varied_methods`, each as often as it is to be drawn.
 _SCREEN_KINDS = (*["random_screen", "tilted_screen"] * 2, "line_screen", "gradient_noise")
-_VARIED_KINDS = (*["edge_enhanced", "modulated_threshold"] * 2, "variable_kernel")
-_MISFIT_KINDS = (*["edge_enhanced"] * 4, "modulated_threshold", "random_kernel", "random_screen")
+_ODD_SCREEN_KINDS = (*_SCREEN_KINDS, "random_screen", "rotated_bayer", "bit_pattern")
+_UNSTEADY_KINDS = "variable_kernel", "output_feedback", "perturbed_weights"
+_VARIED_KINDS = (*["edge_enhanced", "modulated_threshold"] * 4, *_UNSTEADY_KINDS)
+_STRANGE_KINDS = "curve_clusters", "fourier_search", "bit_pattern"
+_MISFIT_KINDS = (
+    *["edge_enhanced"] * 5,
+    *["modulated_threshold"] * 2,
+    *("output_feedback", "random_kernel", "random_screen", *_STRANGE_KINDS),
+)
+_BY_ANY_RULE = 0.4
+_UNNAMED = (*[recipes.ORDERED] * 6, *_STRANGE_KINDS, "curve_clusters", recipes.BLIND, recipes.BLIND)
 _VARIANTS = {"dbs": "dbs", "random": "random_dither"}
 
 SHARES: dict[str, dict[str, float]] = {
@@ -43,12 +60,12 @@ SHARES: dict[str, dict[str, float]] = {
         "floyd_steinberg": 8,
         "floyd_steinberg_serpentine": 3,
         "dbs": 7,
-        "random": 3,
+        "random": 5,
         recipes.KERNEL: 5,
-        recipes.VARIED_KERNEL: 8,
+        recipes.VARIED_KERNEL: 14,
         recipes.DOT_DIFFUSION: 4,
-        recipes.ORDERED: 12,
-        recipes.BLIND: 9,
+        recipes.ORDERED: 13,
+        recipes.BLIND: 14,
     },
     recipes.SCREEN: {
         recipes.SCREEN: 70,
@@ -139,7 +156,7 @@ def cropped(random: Random, example: Example, *, side: int) -> Example:
 def labelled(name: str, random: Random, gray: np.ndarray) -> list[Labelled]:
     """Halftones of uint8 pictures that this name stands for."""
     recipe = Recipe.named(name)
-    if name in (recipes.KERNEL, recipes.VARIED_KERNEL):
+    if name in _BY_WEIGHTS:
         kind = "random_kernel" if name == recipes.KERNEL else _pick(random, _VARIED_KINDS)
         return [
             Labelled(draw.dots, _estimated(random, name, draw))
@@ -159,7 +176,9 @@ def labelled(name: str, random: Random, gray: np.ndarray) -> list[Labelled]:
 def misfits(shares: dict[str, float], random: Random, gray: np.ndarray) -> list[Labelled]:
     """Halftones with a recipe that is wrong, so that the network learns to notice."""
     if shares.keys() <= SHARES[recipes.SCREEN].keys():
-        right = labelled(_pick(random, [*shares]), random, gray)
+        if (name := _pick(random, [*shares])) not in _MULTITONES and random.random() < 0.85:
+            return _near_misses(random, gray)
+        right = labelled(name, random, gray)
         others = _screens(random, gray, 0.5)
         return [
             made._replace(thresholds=np.roll(other, (1, 2), (0, 1)), fits=False)
@@ -170,8 +189,9 @@ def misfits(shares: dict[str, float], random: Random, gray: np.ndarray) -> list[
     def passed_off(draw: varied_methods.Draw) -> Recipe:
         if draw.kind in _VARIED_KINDS and draw.method in shares and random.random() < 0.7:
             return Recipe.named(draw.method or "")
-        if (name := str(random.choice([*shares], p=odds))) != recipes.KERNEL:
+        if (name := str(random.choice([*shares], p=odds))) not in _BY_WEIGHTS:
             return Recipe.named(name)
+        name = name if draw.weights is None else recipes.KERNEL  # Any kernel is a varied one.
         if draw.kind in _VARIED_KINDS:
             return _estimated(random, name, draw)
         return Recipe.named(_pick(random, [*KERNELS]))._replace(name=name)
@@ -180,13 +200,27 @@ def misfits(shares: dict[str, float], random: Random, gray: np.ndarray) -> list[
     return [Labelled(draw.dots, passed_off(draw), fits=False) for draw in draws]
 
 
+def _near_misses(random: Random, gray: np.ndarray) -> list[Labelled]:
+    """Dots that follow a screen in part: in its coarse order, or as a diffusion's threshold."""
+    told, others = (np.stack([plane for _, plane in _screens(random, gray, n)]) for n in (0.8, 0.3))
+    if random.random() < 0.25:
+        planes = 127.5 + random.uniform(60, 200) * (told - 0.5).astype(np.float32)
+        grids = np.stack([Recipe.named("floyd_steinberg").weights] * len(gray))  # type: ignore
+        dots = np.asarray(diffusions.with_thresholds(gray, planes, grids, serpentine=False))
+    else:
+        parts = random.choice([1, 2, 2, 3], (len(gray), 1, 1))
+        dots = gray > 255 * (np.floor(parts * told) + np.roll(others, (1, 2), (1, 2))) / parts
+    recipe = Recipe(recipes.SCREEN)
+    return [Labelled(d, recipe, plane, False, True) for d, plane in zip(dots, told, strict=True)]
+
+
 def _unvaried(name: str, random: Random, gray: np.ndarray) -> list[Labelled]:
     return [Labelled(dots, Recipe.named(name)) for dots in _by_name(random, gray, name)]
 
 
 def _is_checked(name: str) -> bool:
     """Whether a name says so much of the dots that it can be wrong."""
-    return name in (*METHODS, recipes.KERNEL, recipes.SCREEN, recipes.MEASURED_SCREEN)
+    return name in (*METHODS, *_BY_WEIGHTS, recipes.SCREEN, recipes.MEASURED_SCREEN)
 
 
 def _unscreened(random: Random, gray: np.ndarray, name: str) -> Sequence[np.ndarray]:
@@ -194,10 +228,15 @@ def _unscreened(random: Random, gray: np.ndarray, name: str) -> Sequence[np.ndar
     for levels, blind in recipes.BLIND_LEVELS.items():
         if name == blind and levels > 2:
             return _by_name(random, gray, _pick(random, _WITH_LEVELS), levels)
+    if name == recipes.STRANGE:
+        if random.random() < _BY_ANY_RULE:
+            return [strange_methods.by_any_rule(random, picture) for picture in gray]
+        name = _pick(random, _UNNAMED)
     if name == recipes.BLIND:
-        name = _pick(random, [*_OTHERS, *[*varied_methods.KINDS] * 3, *[recipes.ORDERED] * 8])
+        kinds = [*varied_methods.KINDS] * 2 + [*_STRANGE_KINDS[:2], recipes.ORDERED] * 10
+        name = _pick(random, [*_OTHERS, *kinds])
     if name == recipes.ORDERED:
-        return [dots for dots, _ in _screens(random, gray, 0.15)]
+        return [dots for dots, _ in _screens(random, gray, 0.1, _ODD_SCREEN_KINDS)]
     if name == recipes.DOT_DIFFUSION:
         name = "class_matrix"
     elif name in _VARIANTS and random.random() < 0.6:
@@ -220,10 +259,12 @@ def _by_name(random: Random, gray: np.ndarray, name: str, levels: int | None = N
     return dots / np.float32(255)
 
 
-def _screens(random: Random, gray: np.ndarray, named: float) -> list[tuple[np.ndarray, Any]]:
+def _screens(
+    random: Random, gray: np.ndarray, named: float, kinds: Sequence[str] = _SCREEN_KINDS
+) -> list[tuple[np.ndarray, Any]]:
     """Dots with their thresholds. This share of the calls takes screens that have a name."""
     if random.random() >= named:
-        draws = varied_methods.draw(random, _pick(random, _SCREEN_KINDS), gray)
+        draws = varied_methods.draw(random, _pick(random, kinds), gray)
         return [(draw.dots, draw.thresholds) for draw in draws]
     names = [
         _pick(random, _SCREENS if random.random() < 0.85 else [*PROGRAM_SCREENS]) for _ in gray

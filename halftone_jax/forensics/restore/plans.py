@@ -162,6 +162,8 @@ def _guesses(own: np.ndarray, known: Knowledge, experts: Experts) -> Iterator[_G
         return
     if known.family in ("error_diffusion", None) and KERNEL in experts and not known.screens:
         yield from _by_estimate(own, known, experts)
+    if known.family != recipes.DOT_DIFFUSION and (known.family == "ordered" or not known.screens):
+        yield _Guess(Recipe(recipes.STRANGE))
     if known.family in (recipes.ORDERED, recipes.DOT_DIFFUSION):
         yield _Guess(Recipe(known.family))
 

@@ -208,9 +208,6 @@ def _undo_dots(dots: np.ndarray, known: Knowledge, area: Area, options: _Options
     for plan in plans(area.within(area).cut_from(dots), known, options.experts):
         if (attempt := run_plan(dots, plan, dtype, mask=area.mask, linear=linear)).fits:
             options.solid_within[area] = plan.solid_within
-            if not (known.method or known.family) and plan.expert is options.experts.get(BLIND):
-                # It takes some of the noise of strange dots for detail.
-                return blurred(attempt.gray, known.grid, dtype, linear=linear)
             return attempt.gray
     if known.screens or known.may_be_print:
         return _descreened(dots, known.screens)
