@@ -43,6 +43,14 @@ def vectors() -> tuple[str, int]:
     return next((_VECTORS[name] for name in _VECTORS if name in in_use), ("SSE", 128))
 
 
+def accelerator() -> tuple[str, str]:
+    """Such as "GPU" and its model; or two empty names."""
+    import jax
+
+    device = jax.devices()[0]
+    return ("", "") if device.platform == "cpu" else (device.platform.upper(), device.device_kind)
+
+
 def is_imitated() -> bool:
     return _XLA_FLAG in os.environ.get("XLA_FLAGS", "")
 
@@ -53,6 +61,7 @@ def description() -> str:
     name, bits = vectors()
     limit = "limited to" if is_imitated() else "with"
     return (
+        f"{accelerator()[1]}{' beside ' * any(accelerator())}"
         f"{_processor()}, {cores.COUNT} core{'s' * (cores.COUNT > 1)}, {limit} {name} "
         f"({bits}-bit vectors); Python {platform.python_version()}, JAX {metadata.version('jax')}"
     )

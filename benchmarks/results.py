@@ -13,7 +13,7 @@ from benchmarks import machine
 _ROOT = Path(__file__).parents[1]
 _AVX2 = flags.DEFINE_bool("avx2", False, "Imitate a processor with AVX2 alone, for the peers too.")
 _FOLDER = flags.DEFINE_string("results", str(_ROOT / "docs/results"), "The folder for the tables.")
-_OPENING = """# Speed with {vectors}
+_OPENING = """# Speed with {kind}
 
 The benchmarks write this page, and [performance.md](../performance.md) says how to read it.
 """
@@ -22,6 +22,7 @@ The benchmarks write this page, and [performance.md](../performance.md) says how
 def prepare() -> None:
     """Call it once the flags are parsed, and before NumPy or JAX is imported."""
     os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)  # First calls are to compile.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Processes share a GPU.
     compileall.compile_dir(_ROOT / "halftone_jax", quiet=1)  # As an installation does.
     if _AVX2.value:
         machine.imitate_avx2()
@@ -48,9 +49,9 @@ def record(
         lines.append(str(row))
     if not lines:
         return
-    vectors = machine.vectors()[0]
-    path = Path(_FOLDER.value, f"speed_{vectors.lower().replace('-', '')}.md")
-    page = path.read_text("utf-8") if path.exists() else _OPENING.format(vectors=vectors)
+    kind = machine.accelerator()[0] or machine.vectors()[0]
+    path = Path(_FOLDER.value, f"speed_{kind.lower().replace('-', '')}.md")
+    page = path.read_text("utf-8") if path.exists() else _OPENING.format(kind=kind)
     source = f"`python -m {command}{' --avx2' * machine.is_imitated()}` on {machine.description()}."
     opening = f"{method.strip()}\n\n{source}\n\n{header}"
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -9,11 +9,11 @@ from absl import app, flags, logging
 from benchmarks import results, suites
 
 SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
-TABLES = ["sizes", "flagfiles"]
+TABLES = ["sizes", "flagfiles", "accelerator"]
 """Slow tables without peers. Each runs only when it is named."""
 
 PHOTOS = flags.DEFINE_string("photos", None, "A folder of photos; by default the embedded ones.")
-ROWS = flags.DEFINE_list("rows", [], "For sizes and flagfiles: words that pick the rows to run.")
+ROWS = flags.DEFINE_list("rows", [], "For the slow tables: words that pick the rows to run.")
 
 
 def main(argv: list[str]) -> None:

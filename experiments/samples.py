@@ -14,7 +14,7 @@ import numpy as np
 from experiments.datasets import Batch, ClassSettings, PhotoReader, SplitSettings
 from experiments.predictions import Predictions
 from halftone_jax import sharding
-from halftone_jax.core import cores
+from halftone_jax.core import backend, cores
 from halftone_jax.core.user_code import PerImage
 from halftone_jax.data import distortions, halftones
 from halftone_jax.methods.catalog import Spec
@@ -110,14 +110,14 @@ def stream(
     def start(batch: Batch, pool: ThreadPoolExecutor) -> list[Future]:
         # Repeats fill a short batch, so that it needs no compilation of its own.
         rows = np.arange(_padded_count(batch, size)) % len(batch.names)
-        names, pixels = [batch.names[row] for row in rows], sharding.split(batch.pixels[rows])
+        names, pixels = [batch.names[row] for row in rows], batch.pixels[rows]
         futures = []
         for name in [""] if settings.halftones else classes:
             images, method = pixels, None if settings.halftones else settings.class_methods[name]
             if isinstance(method, PerImage):
                 dots = halftones.halftone_by_function(batch.pixels, method)
-                images, method = sharding.split(dots[rows]), None
-            keys = sharding.split(halftones.sample_keys(key, names, name))
+                images, method = dots[rows], None
+            keys = halftones.sample_keys(key, names, name)
             futures.append(pool.submit(_features, images, views, keys, method))
         return futures
 
@@ -162,11 +162,16 @@ def _interleaved(view: View, by_class: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _features(
-    pixels: jax.Array, views: Sequence[View], keys: jax.Array, method: Spec | None
+    pixels: np.ndarray, views: Sequence[View], keys: jax.Array, method: Spec | None
 ) -> list[jax.Array]:
     """Without a method, the pixels are halftones. A `PerImage` view gets its images for now."""
+    if method and not backend.policy().is_cpu:
+        with backend.on_cpu():  # A batch is too small to fill an accelerator's serial steps.
+            pixels, method = np.asarray(halftones.halftone_photos(keys, pixels, method)), None
+    keys, clean = sharding.split((keys, pixels))
     with jax.set_mesh(sharding.mesh()):
-        clean = _sharded(halftones.halftone_photos, method)((keys, pixels)) if method else pixels
+        if method:
+            clean = _sharded(halftones.halftone_photos, method)((keys, clean))
 
         @functools.lru_cache(maxsize=2)
         def after(steps: Steps) -> jax.Array:

@@ -1,4 +1,7 @@
-"""The paper's CNN in float32 on every core, beside PyTorch with channels last and fused Adam."""
+"""The paper's CNN in float32, beside PyTorch with channels last and fused Adam.
+
+Both use every core, or else the GPU, where both multiply in TensorFloat-32.
+"""
 
 import multiprocessing
 from collections.abc import Iterator
@@ -29,6 +32,9 @@ def comparisons(photos: Path | None) -> Iterator[timing.Comparison]:
 def _compare() -> list[timing.Comparison]:
     devices = max(n for n in range(1, cores.COUNT + 1) if BATCH % n == 0)
     jax.config.update("jax_num_cpu_devices", devices)
+    device = "cuda" if jax.default_backend() == "gpu" else "cpu"
+    if device == "cuda":
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = True
     random = np.random.default_rng(0)
     patches = random.integers(0, 2, (INFERENCE_PATCHES, 32, 32), dtype=bool)
     batch_at = training.shuffled_batches(
@@ -47,22 +53,25 @@ def _compare() -> list[timing.Comparison]:
     )
     logits = sharding.batched(lambda patches, model: model(patches), size=128)
 
-    peer = torch_network()
+    peer = torch_network().to(device)
     adam = torch.optim.Adam(peer.parameters(), 1e-4, fused=True)
 
     def torch_logits(patches: np.ndarray) -> torch.Tensor:
-        return peer(2 * torch.from_numpy(patches)[:, None].float() - 1)
+        return peer(2 * torch.from_numpy(patches).to(device)[:, None].float() - 1)
 
     def torch_train() -> None:
         for pixels, labels in map(batch_at, range(STEPS)):
             adam.zero_grad()
-            nn.functional.cross_entropy(torch_logits(pixels), torch.from_numpy(labels)).backward()
+            targets = torch.from_numpy(labels).to(device)
+            loss = nn.functional.cross_entropy(torch_logits(pixels), targets)
+            loss.backward()
             adam.step()
+        loss.item()  # A GPU works in the background.
 
     @torch.inference_mode()
     def torch_infer() -> None:
         for chunk in np.split(patches, len(patches) // 128):
-            torch_logits(chunk)
+            torch_logits(chunk).cpu()
 
     return [
         timing.compare(

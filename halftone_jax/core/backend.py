@@ -75,11 +75,12 @@ def placed(pixels_per_step: int, *inputs: Any) -> contextlib.AbstractContextMana
         isinstance(leaf, jax.core.Tracer) or getattr(leaf, "committed", False)
         for leaf in jax.tree.leaves(inputs)
     )
-    return _on_cpu() if stays else contextlib.nullcontext()
+    return on_cpu() if stays else contextlib.nullcontext()
 
 
 @contextlib.contextmanager
-def _on_cpu() -> Iterator[None]:
+def on_cpu() -> Iterator[None]:
+    """This thread's work runs on the CPU, and is cut up for it, even beside an accelerator."""
     with contextlib.ExitStack() as contexts:
         with contextlib.suppress(RuntimeError):  # JAX_PLATFORMS may leave the CPU out.
             contexts.enter_context(jax.default_device(jax.local_devices(backend="cpu")[0]))

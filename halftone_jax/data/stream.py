@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from halftone_jax.core import cores
+from halftone_jax.core import backend, cores
 
 Random = np.random.Generator
 Sources = Mapping[Any, float]
@@ -25,8 +25,13 @@ def examples(sources: Sources, calls: int, random: Random) -> list[Any]:
     ends = np.cumsum([*sources.values()]) / sum(sources.values())
     places = (np.arange(calls) + random.random()) / calls
     chosen = [[*sources][index] for index in np.searchsorted(ends, places)]
+
+    def call(source: Any, own: Random) -> list[Any]:
+        with backend.on_cpu():  # A few pictures at a time would leave an accelerator idle.
+            return list(source(own))
+
     with ThreadPoolExecutor(cores.COUNT) as threads:  # Not `cores.each`, which sources call.
-        made = threads.map(lambda source, own: list(source(own)), chosen, random.spawn(calls))
+        made = threads.map(call, chosen, random.spawn(calls))
         return [example for part in made for example in part]
 
 

@@ -31,7 +31,7 @@ from halftone_jax.models.recipes import BLIND, KERNEL, ORDERED, SCREEN, STRANGE,
 _ERROR_FLOOR = 6e-4  # Keeps flat crops from taking over the loss.
 _MISFIT_WEIGHT = 0.1  # Of the picture behind a wrong recipe, which is seldom kept.
 _CHECK_WEIGHT = 0.1
-_HELD, _VIEWS = 256, 2  # Calls in memory, and how often each pixel is seen.
+_HELD = 256  # Calls in memory.
 _HALO, _GATE_LIMIT = 4, 3.0
 _VALIDATION_CALLS, _VALIDATION_CROPS = 8, 256
 
@@ -49,6 +49,7 @@ class Settings(PhotoSettings):
     tuning_rate: float = flag(0.003, "The peak rate of the others.", minimum=0)
     batch_size: int = flag(4, "Crops in a step.", minimum=1)
     crop: int = flag(48, "Their side, which must be even.", minimum=2)
+    views: int = flag(2, "How often a pixel is seen. Raise it if a GPU waits for dots.", minimum=1)
     width: int = flag(32, "Channels for each 2x2 cell of pixels.", minimum=1)
     gates: int = flag(24, "Gated filters in a block.", minimum=1)
     depth: int = flag(5, "Blocks.", minimum=1)
@@ -148,7 +149,7 @@ def _train(
     trained = fit(
         network,
         _half_loss if settings.bfloat16 else _loss,
-        crops(train, seen / _VIEWS / AT_ONCE, steps, settings.batch_size, own_seed),
+        crops(train, seen / settings.views / AT_ONCE, steps, settings.batch_size, own_seed),
         settings,
         folder,
         name=name,

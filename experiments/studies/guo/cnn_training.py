@@ -17,6 +17,7 @@ from experiments.studies.guo import patch_sets
 from experiments.studies.guo.cnn_flags import AUGMENTATIONS, CnnSettings
 from experiments.studies.guo.patch_sets import PatchSet, PatchSets
 from halftone_jax import sharding
+from halftone_jax.core import backend
 from halftone_jax.features.orientations import orient
 from halftone_jax.models import cnn, patch_classifier, training
 from halftone_jax.models.checkpoints import Checkpoints
@@ -68,6 +69,7 @@ def fit(
 
     fixed = settings.fixed_texts(flags)
     del fixed["photos"]  # The run folder checks it. Version 1 stored a checksum under this name.
+    suits_a_loop = model.uses_winograd or not backend.policy().is_cpu
     reports = training.train(
         model,
         flags.optimizer(model, steps),
@@ -77,7 +79,7 @@ def fit(
         report_every=flags.report_every,
         evaluate=validate,
         checkpoints=Checkpoints(checkpoints, fixed),
-        steps_per_call=_STEPS_PER_CALL if model.uses_winograd else 1,
+        steps_per_call=_STEPS_PER_CALL if suits_a_loop else 1,
     )
     return model, logs.follow(reports, events, steps=steps)
 

@@ -16,11 +16,13 @@ from experiments.datasets import PhotoReader
 from experiments.runner import logs
 from experiments.runner.flagfiles import FlagError
 from experiments.studies.guo.cnn_flags import PatchSettings
-from halftone_jax.core import jax_pixels
+from halftone_jax.core import backend, jax_pixels
 from halftone_jax.features import patches
 
 CLUSTERED = ("clustered_8", "clustered_4", "classical_4", "green_noise", "multitone_clustered")
 """Which of the 24 classes take the paper's lower threshold under --class_thresholds."""
+
+_BYTES_PER_PIXEL = 64
 
 
 class PatchSet(NamedTuple):
@@ -74,7 +76,12 @@ class PatchCutter:
     quota: int | None
 
     def __call__(self, halftones: jax.Array) -> jax.Array:
-        return jax.lax.map(self._of_image, halftones)
+        memory = _BYTES_PER_PIXEL * halftones[0].size * (self._rounds(halftones[0]) or 1)
+        return backend.map_items(self._of_image, halftones, item_bytes=memory, alone=True)
+
+    def _rounds(self, image: jax.Array) -> int:
+        """How often the image is cut at random offsets, to be sure of the quota."""
+        return math.ceil((self.quota or 0) / min(self.floor, len(patches.tiles(image, self.size))))
 
     def _of_image(self, halftone: jax.Array) -> jax.Array:
         gray = jax_pixels.to_unit(halftone)
@@ -84,8 +91,7 @@ class PatchCutter:
             pixels, _, scores, kept = self._select(key, image)
             drawn = jnp.argsort(-scores)
         else:
-            certain = min(self.floor, len(patches.tiles(image, self.size)))
-            keys = jax.random.split(key, math.ceil(self.quota / certain) + 1)
+            keys = jax.random.split(key, self._rounds(image) + 1)
             pixels, _, _, kept = (jax.lax.collapse(x, 0, 2) for x in self._select(keys[1:], image))
             drawn = jnp.argsort(jax.random.uniform(keys[0], kept.shape) - kept)[: self.quota]
         return jnp.where(kept[drawn, None, None], pixels[drawn], 0)
