@@ -204,6 +204,16 @@ def test_a_large_tile_of_noise_is_a_screen_and_fresh_noise_is_not():
         assert (answer.verdict, answer.family) == ("unknown", "ordered")
 
 
+def test_dots_that_repeat_are_a_screen_however_like_a_diffusion_they_look(monkeypatch):
+    model = identifier.shipped()
+    odds = {identifier.OTHER_KERNEL: 6, "jarvis": 3, identifier.SCREEN: 1}
+    scores = np.log([odds.get(name, 1e-4) for name in model.classes])
+    monkeypatch.setattr(type(model), "logits", lambda *_: np.tile(scores, (8, 1)))
+    tile = np.random.default_rng(0).random((24, 24))
+    assert identify_dots(laid(tile, PHOTO.shape) < PHOTO / 255).family == "ordered"
+    assert identify_dots(dots("jarvis")).family == "error_diffusion"
+
+
 def test_a_coin_flip_keeps_its_family_and_lists_its_candidates(monkeypatch):
     model = identifier.shipped()
     scores = np.log([{"jarvis": 55.6, "stucki": 44.4}.get(name, 1e-4) for name in model.classes])

@@ -25,8 +25,9 @@ _NO_HALFTONE_ODDS = 8.0  # People's files are far less often halftones than the 
 _BILEVEL_NOISE_ODDS = 20.0
 _MISFIT_SHARE = 0.05  # What a class matrix keeps of its odds when its signature does not fit.
 _LARGE_SCREEN = 1000
-_WITHOUT_ORDER = "iterative", "random"
+_WITHOUT_ORDER, _DIFFUSING = ("iterative", "random"), ("error_diffusion", "dot_diffusion")
 _LEAST_PERIOD, _LEAST_ORDER = 0.12, 0.08  # See `long_range_order`.
+_EXACT_PERIOD = 0.3  # A class matrix repeats too, but the errors that it passes on do not.
 _NO_ORDER_ODDS = 0.03  # A screen may be larger than any that is looked for.
 
 
@@ -135,15 +136,24 @@ def _weigh(page: np.ndarray, dots: Tiles, grid: Grid, model: Identifier) -> Iden
 def _by_repetition(
     odds: Mapping[str, float], grid: Grid, window: np.ndarray, model: Identifier
 ) -> dict[str, float]:
-    """New odds. Up close, a large tile of blue or white noise looks like DBS or random dither."""
-    unordered = [name for name, family in model.methods.items() if family in _WITHOUT_ORDER]
-    theirs, screen = sum(odds[name] for name in unordered), odds[identifier.SCREEN]
-    if theirs < 0.01 * sum(odds.values()):
+    """New odds. Up close, a large tile of noise looks like DBS, random dither or a diffusion."""
+    families = {name: model.methods.get(name) or UNKNOWN_FAMILIES.get(name) for name in odds}
+    unordered = [name for name in odds if families[name] in _WITHOUT_ORDER]
+    diffusions = [name for name in odds if families[name] in _DIFFUSING] + [identifier.RESAMPLED]
+
+    def matter(names: list[str]) -> bool:
+        return sum(map(odds.__getitem__, names)) >= 0.01 * sum(odds.values())
+
+    is_named = max(map(odds.__getitem__, model.methods), default=0) > 0.9 * sum(odds.values())
+    if not matter(unordered if is_named else unordered + diffusions):
         return {}
-    order = long_range_order(grid.indices(window))
+    order, screen = long_range_order(grid.indices(window)), odds[identifier.SCREEN]
     if order.period > _LEAST_PERIOD:
-        return {identifier.SCREEN: screen + theirs} | dict.fromkeys(unordered, 0.0)
-    if order.strongest < _LEAST_ORDER and min(window.shape) >= 1.5 * LONGEST_PERIOD:
+        refuted = unordered + diffusions * (order.period > _EXACT_PERIOD)
+        theirs = sum(odds[name] for name in refuted)
+        return {identifier.SCREEN: screen + theirs} | dict.fromkeys(refuted, 0.0)
+    is_wide = min(window.shape) >= 1.5 * LONGEST_PERIOD
+    if matter(unordered) and is_wide and order.strongest < _LEAST_ORDER:
         return {identifier.SCREEN: screen * _NO_ORDER_ODDS}
     return {}
 
