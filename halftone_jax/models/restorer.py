@@ -154,7 +154,12 @@ def load(path: files.PathLike) -> dict[str, Frozen]:
 
     Under the names that want a kernel's weights stands the shared network itself.
     """
-    return frozen.load(path, _build, kind=KIND, version=VERSION, migrate=version_1.experts)
+    return experts_of(load_networks(path))
+
+
+def load_networks(path: files.PathLike) -> dict[str, Frozen]:
+    """Undoes `save`. The shared networks stay as they are, so that they can learn more."""
+    return frozen.load(path, _checked, kind=KIND, version=VERSION, migrate=version_1.experts)
 
 
 def experts_of(networks: Mapping[str, Frozen]) -> dict[str, Frozen]:
@@ -169,17 +174,16 @@ def experts_of(networks: Mapping[str, Frozen]) -> dict[str, Frozen]:
     return shared | {name: own for name, own in networks.items() if "names" not in own.settings}
 
 
-def _build(networks: dict[str, Frozen], *_: object) -> dict[str, Frozen]:
-    experts = experts_of(networks)
+def _checked(networks: dict[str, Frozen], *_: object) -> dict[str, Frozen]:
     by_shape = {
         str((expert.settings, [(path, a.shape) for path, a in expert.arrays.items()])): expert
-        for expert in experts.values()
+        for expert in experts_of(networks).values()
     }
     for expert in by_shape.values():
         side = 2 * halo(expert) + expert.settings["cell"]
         planes = np.zeros((1, expert.settings["inputs"], side, side), np.int8)
         apply(expert, planes, planes if expert.settings["screened"] else None)
-    return experts
+    return networks
 
 
 def _dilations(network: Any) -> list[int]:

@@ -5,6 +5,7 @@ import functools
 import math
 import zlib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -23,6 +24,7 @@ from experiments.settings import flag
 from experiments.studies.forensics import restorer_examples
 from experiments.studies.forensics.fitting import fit, without_overshoot
 from experiments.studies.forensics.restorer_examples import AT_ONCE, SHARES, Example
+from halftone_jax.core import storage
 from halftone_jax.data import splits, stream
 from halftone_jax.models import networks, products, restorer
 from halftone_jax.models.frozen import Frozen
@@ -42,6 +44,9 @@ class Settings(PhotoSettings):
         ("blind:4000", "screen:2000"),
         "NAME:STEPS, in order. blind is the network that all dots share, and screen the one for "
         "known thresholds. Any other name gets a copy of its own.",
+    )
+    start_from: Path | None = flag(
+        None, "A restorer of the same size to train further. Networks that are not named are kept."
     )
     experts: tuple[str, ...] = flag((), "More names that get a copy of their own, or all.")
     steps: int = flag(2000, "Updates for each of those.", minimum=1)
@@ -64,7 +69,7 @@ class Settings(PhotoSettings):
     @property
     def plan(self) -> dict[str, int]:
         """The steps of each network, in the order of training."""
-        plan = {BLIND: self.steps}
+        plan = {} if self.start_from else {BLIND: self.steps}
         for entry in self.first:
             name, _, steps = entry.partition(":")
             if not (steps.isdecimal() and int(steps)):
@@ -80,10 +85,11 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     photos = reader.read_all()
     split = splits.split_by_scene(photos.scenes, seed=settings.seed_for_split, shares=(49, 1, 0))
     parts = photos.pixels[split.train], photos.pixels[split.validation]
-    trained: dict[str, Frozen] = {}
+    start = settings.start_from and storage.model_path(settings.start_from)
+    trained = restorer.load_networks(start) if start else {}
     rows = []
     for name, steps in settings.plan.items():
-        trained[name], psnr = _train(name, *parts, restorer.experts_of(trained), settings, folder)
+        trained[name], psnr = _train(name, *parts, trained, settings, folder)
         rows.append((name, steps, _size(trained[name]), round(psnr, 2)))
         logs.info(f"{name}: {psnr:.2f} dB")
         if hosts.is_first():
@@ -145,7 +151,8 @@ def _train(
     seen = steps * settings.batch_size * settings.crop**2 / settings.size**2
     own_seed = zlib.crc32(f"{name}/{seed}".encode())
     if earlier:
-        _inherit(network, earlier.get(name) or earlier.get(ORDERED) or earlier[BLIND])
+        parents = {**restorer.experts_of(earlier), **earlier}
+        _inherit(network, parents.get(name) or parents.get(ORDERED) or parents[BLIND])
     trained = fit(
         network,
         _half_loss if settings.bfloat16 else _loss,
@@ -163,9 +170,16 @@ def _train(
 
 def _inherit(network: networks.Restorer, parent: Frozen) -> None:
     """Takes over the layers that both have. A new guess starts as the parent's answer."""
+    weights = networks.parameters(network)
+    if len(parent.blocks) != len(network.blocks) or any(
+        weights[path].shape != array.shape
+        for path, array in parent.arrays.items()
+        if path in weights
+    ):
+        raise FlagError("--start_from needs a restorer of this --width, --gates and --depth")
     answer = np.split(parent.head.kernel, 2, 1)[0]
     guesses = {f"blocks.{n}.guess.kernel": answer for n in range(len(parent.blocks))}
-    for path, weight in networks.parameters(network).items():
+    for path, weight in weights.items():
         weight[...] = {**guesses, **parent.arrays}.get(path, weight[...])
 
 
