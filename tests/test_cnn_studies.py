@@ -17,7 +17,7 @@ from experiments.datasets import PhotoReader
 from experiments.runner import flagfiles, launch
 from experiments.studies.guo import ablation, cnn, cnn_training, patch_sets
 from experiments.studies.guo.cnn_flags import CnnSettings
-from halftone_jax.core import storage
+from halftone_jax.core import backend, storage
 from halftone_jax.models import networks, patch_classifier
 
 ROOT = Path(__file__).parents[1]
@@ -173,6 +173,15 @@ def test_the_test_patches_of_an_image_come_best_first():
     cutter = patch_sets.PatchCutter(16, "entropy", "agreement", 0.7, 2, 0, False, None)
     np.testing.assert_array_equal(cutter(image[None])[0, 0], 255 * image[:, 16:32])
     assert cutter(image[None])[0].any((1, 2)).tolist() == [True, True, False, False]
+
+
+def test_an_accelerator_cuts_the_same_patches():
+    images = np.random.default_rng(0).random((3, 32, 48)) < 0.3
+    cutter = patch_sets.PatchCutter(16, "random", "agreement", 0.7, 2, 0, False, 3)
+    with backend.assuming(backend.ACCELERATOR):
+        found = cutter(images)
+    assert found.any((2, 3)).all()
+    np.testing.assert_array_equal(found, cutter(images))
 
 
 def test_an_ablation_over_seeds_reports_ties_as_ties():

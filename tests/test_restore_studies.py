@@ -45,6 +45,15 @@ def test_a_trained_restorer_learns_and_can_be_studied(study, monkeypatch):
     row = study("restoration", flags)[0]["by_method"]["bayer_4"]
     assert 17 < row["blind"] < 35 and abs(row["blind"] - row["gaussian"]) > 0.2
 
+    further = f"{small} {sizes} --start_from={folder} --first=ordered:1"
+    with pytest.raises(ValueError, match="of this --width"):
+        study("restorer_further", f"{further} --width=6")
+    results, second = study("restorer_further", f"{further} --overwrite")
+    assert results["validation_psnr"]["ordered"] > 17  # One step from scratch gives flat gray.
+    before, after = (restorer.load_networks(run / "model.npz") for run in (folder, second))
+    assert list(after) == ["blind", "ordered"]
+    np.testing.assert_equal(dict(after["blind"].arrays), dict(before["blind"].arrays))
+
 
 def test_the_benchmark_scores_whole_pictures_as_scikit_image_does(study, tmp_path):
     (photos := tmp_path / "photos").mkdir()

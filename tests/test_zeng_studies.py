@@ -16,6 +16,7 @@ from experiments.runner import launch
 from experiments.studies.zeng import protocol, rival_features, rival_learners
 from experiments.studies.zeng import srkda as srkda_study
 from halftone_jax import pair_classifier, plots
+from halftone_jax.core import backend
 from halftone_jax.data import photos
 
 CONFIGS = Path(__file__).parents[1] / "experiments" / "configs"
@@ -165,7 +166,9 @@ def test_class_matrices(run_tiny):
     assert np.shape(results["matrices"]["G10"]) == (2, 3, 3)
 
 
-def test_samples_are_each_photos_halftones_in_order():
+@pytest.mark.parametrize("policy", [backend.CPU, backend.ACCELERATOR], ids=["cpu", "accelerator"])
+def test_samples_are_each_photos_halftones_in_order(policy, monkeypatch):
+    monkeypatch.setattr(backend, "_default_policy", lambda: policy)
     settings = protocol.SeriesSettings(size=64, max_photos=24, classes=tuple(CLASSES))
     everything = PhotoReader(settings).read_all()
     view = samples.View(lambda halftones: halftones)
