@@ -9,6 +9,7 @@ import optax
 import pytest
 from flax import nnx
 
+import halftone_jax as hj
 from halftone_jax.core import backend
 from halftone_jax.data import stream
 from halftone_jax.forensics.identify import identifier
@@ -83,7 +84,8 @@ def test_any_restorer_survives_saving_and_tiling(shape, tmp_path):
 
 
 def test_the_restorers_core_works_under_jit_vmap_and_grad():
-    expert, dots = restoration.shipped(fast=True)["jarvis"], RANDOM.random((2, 17, 20)) < 0.5
+    expert = restoration.shipped(fast=True)["jarvis"]
+    dots = np.asarray(hj.halftone(0.4 + 0.2 * RANDOM.random((2, 17, 20)), "jarvis")) > 0.5
     gray = jax.jit(jax.vmap(restorer.estimate_gray, (None, 0)))(expert, dots)
     whole = restoration.restore(dots, "jarvis", fast=True)
     np.testing.assert_allclose(gray, whole, atol=1e-5)

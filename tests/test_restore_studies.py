@@ -144,7 +144,12 @@ def test_quality_ranks_the_textbook_way(study):
 
 @pytest.mark.parametrize("kind", held_out.KINDS)
 def test_the_held_out_methods_keep_the_tones(kind):
+    grays = np.array([40, 128, 200], np.uint8)
+    flats = held_out.draw(np.random.default_rng(0), kind, np.tile(grays[:, None, None], (128, 128)))
+    np.testing.assert_allclose([made.dots.mean() for made in flats], grays / 255, atol=3 / 255)
     gray = data.camera()[::4, 16::4]
     [made] = held_out.draw(np.random.default_rng(0), kind, gray[None])
-    errors = ndimage.gaussian_filter(made.dots - gray / 255, 5)
-    assert np.sqrt(np.mean(errors**2)) < 0.02  # Random dither has 0.03.
+    noise = np.random.default_rng(0).random(gray.shape) < gray / 255
+    errors = (ndimage.gaussian_filter(dots - gray / 255, 5) for dots in (made.dots, noise))
+    own, by_chance = (np.sqrt(np.mean(error**2)) for error in errors)
+    assert own < (by_chance if kind == "stochastic_clusters" else 0.02)  # Its dots lie by chance.

@@ -45,9 +45,8 @@ def unchecked(function: Partial, *arrays: Any) -> Any:
 
     Its check wants a loop's state to differ between devices from the start, and zeros do not.
     """
-    whole, axes = PartitionSpec(), tuple(varying_axes(function, arrays))
-    options: Any = {"in_specs": whole, "out_specs": whole, "axis_names": set(), "check_vma": False}
-    result = jax.shard_map(lambda function, *arrays: function(*arrays), **options)(
-        function, *arrays
-    )
-    return lax.pcast(lax.stop_gradient(result), axes, to="varying")
+    from jax._src.config import _check_vma  # Only a `shard_map` over more axes may lift it.
+
+    with _check_vma(False):
+        result = function(*arrays)
+    return lax.pcast(lax.stop_gradient(result), tuple(varying_axes(function, arrays)), to="varying")

@@ -43,6 +43,17 @@ def other_kernel(
             return grid / grid.sum()
 
 
+def sharpened_kernel(random: Random) -> np.ndarray:
+    """As an optimiser makes them: the nearest taps take more than all, and the next give it back."""
+    near = np.array([7, 3, 5, 1]) * random.lognormal(0, random.uniform(0.05, 0.5), 4)
+    far = random.gamma(2, size=TAPS) * (REACHES == 2) * np.where(random.random(TAPS) < 0.2, -0.5, 1)
+    excess = random.uniform(0.2, 0.6)
+    taps = -excess * far / abs(far).sum()
+    taps[REACHES == 1] = (1 - taps.sum()) * near / near.sum()
+    taps[(_DOWN == 1) & (_AHEAD == 1)] -= random.uniform(0, 0.4) * excess
+    return as_grid(taps / taps.sum())
+
+
 def class_matrix(random: Random, known: Sequence[DotDiffusion]) -> DotDiffusion:
     """A known order partly shuffled, one grown from a few pixels as good ones are, or any order."""
     side = int(random.choice([4, 6, 8, 8, 8, 12, 16, 16, 16, 32]))

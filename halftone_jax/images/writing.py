@@ -227,12 +227,16 @@ def _join_tiffs(path: Path, pages: Iterable[bytes], file: BinaryIO) -> None:
     """Pillow's `save_all` would need every page in memory at once."""
     from PIL.TiffImagePlugin import AppendingTiffWriter
 
-    with AppendingTiffWriter(file) as tiff:
-        for page in pages:
-            if file.tell() + len(page) >= 2**32 - 16:
-                raise ImageError(path, "a TIFF holds at most 4 GiB; use .png")
-            tiff.write(page)
-            tiff.newFrame()
+    class Writer(AppendingTiffWriter):
+        def close(self) -> None:
+            """Each frame is finished already. The collector calls this when the file is closed."""
+
+    tiff = Writer(file)
+    for page in pages:
+        if file.tell() + len(page) >= 2**32 - 16:
+            raise ImageError(path, "a TIFF holds at most 4 GiB; use .png")
+        tiff.write(page)
+        tiff.newFrame()
 
 
 def _format_of(path: Path) -> _Format:

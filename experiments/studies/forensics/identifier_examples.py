@@ -123,7 +123,9 @@ def _share(name: str) -> float:
 
 
 def _other_kernel(random: Random, known: np.ndarray) -> np.ndarray:
-    """Some have the small negative shares that optimised kernels have."""
+    """Some have the negative shares that optimised kernels have."""
+    if random.random() < 0.16:
+        return random_methods.sharpened_kernel(random)
     distances = varied.OTHER_KERNEL_DISTANCE, _LEAST_TOTAL_DISTANCE
     grid = random_methods.other_kernel(random, known, *distances)
     if random.random() < 0.1:

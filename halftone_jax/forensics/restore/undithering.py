@@ -60,7 +60,9 @@ def undither(
     if answer is None or answer.family is None or (colours := colours_of(rgb)) is None:
         return rgb
     expert = jax.device_put(shipped() if network is None else network)
-    table = _as_used(colour_table(colours), rgb)
+    orientation = next(iter(answer.orientations), "upright")
+    source, restored = to_upright(rgb, orientation), np.empty(rgb.shape, np.uint8)
+    table = _as_used(colour_table(colours), source)
     recipe = recipe_of(answer.method, answer.family, len(colours))
 
     def restore_tile(tile: Tile) -> Any:
@@ -68,12 +70,7 @@ def undither(
             return tile.inner
         return _infer(expert, tile.padded(planes_of(tile.outer, table), "symmetric"), recipe)
 
-    restored, orientation = (
-        np.empty(rgb.shape, np.uint8),
-        next(iter(answer.orientations), "upright"),
-    )
-    source, target = to_upright(rgb, orientation), to_upright(restored, orientation)
-    map_tiles(restore_tile, source, target, halo=halo(expert))
+    map_tiles(restore_tile, source, to_upright(restored, orientation), halo=halo(expert))
     return restored
 
 
