@@ -69,7 +69,7 @@ def rows(words: list[str]) -> Iterator[str]:
                 sides = [side.submit(_timed, name, shape).result() for side in (both, alone)]
                 (_, ours, found), (_, theirs, expected) = sides
                 times = " | ".join(", ".join(map(duration, side[:2])) for side in sides)
-                gap = max(map(_difference, found, expected), default=0)
+                gap = max(map(_difference, found, expected, strict=True), default=0)
                 yield f"| `{name}`, {label(shape)} | {times} | {theirs / ours:.1f}x | {gap:.1g} |"
 
 

@@ -18,7 +18,7 @@ def figures(
     reader: PhotoReader,
     settings: ClassSettings,
     steps: samples.Steps | None = None,
-) -> dict[str, "Figure"]:
+) -> dict[str, Figure]:
     """For a report: none without mistakes. `steps` distorted the test images, if no flag did."""
     rows, classes = predictions.worst(_SHOWN), predictions.classes
     wanted = {(predictions.names[row], predictions.labels[row]): row for row in rows}

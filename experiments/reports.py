@@ -38,7 +38,7 @@ class Table:
         ]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, ["-" * width for width in widths])
-        rows = (f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+        rows = (f"| {' | '.join(map(str.ljust, line, widths, strict=False))} |" for line in lines)
         return "\n".join([self.title, "", *rows])
 
 
@@ -57,7 +57,7 @@ class Report:
     results: Mapping[str, Any]
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()
-    figures: Mapping[str, "Figure"] = dataclasses.field(default_factory=dict)
+    figures: Mapping[str, Figure] = dataclasses.field(default_factory=dict)
     predictions: Predictions | None = None
 
     def __str__(self) -> str:

@@ -11,17 +11,15 @@ import math
 import typing
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from absl import flags
 
 from experiments.runner import flagfiles
 from experiments.runner.flagfiles import Argument, FlagError
 
-T = TypeVar("T")
 
-
-def flag(
+def flag[T](
     default: T,
     description: str,
     *,
@@ -90,7 +88,7 @@ def parse_flags(values: flags.FlagValues, arguments: Sequence[Argument]) -> None
             raise FlagError(f"{origin}{error}") from error
 
 
-def from_flags(cls: type[T], values: flags.FlagValues) -> T:
+def from_flags[T](cls: type[T], values: flags.FlagValues) -> T:
     """An instance of a settings class, from parsed flags."""
     return cls(**{field.name: values[field.name].value for field in _fields(cls)})
 

@@ -28,7 +28,7 @@ READINGS = {
         [1 - (a - b) @ (a - b) / (a @ a + b @ b) for a, b in zip(ours, theirs, strict=True)]
     ),
     "joined": lambda ours, theirs: pearson(np.hstack(ours), np.hstack(theirs)),
-    "mean": lambda ours, theirs: np.mean(list(map(pearson, ours, theirs))),
+    "mean": lambda ours, theirs: np.mean(list(map(pearson, ours, theirs, strict=True))),
     "standardised": lambda *both: pearson(*(np.hstack([*map(stats.zscore, c)]) for c in both)),
 }
 

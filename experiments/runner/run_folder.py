@@ -63,7 +63,7 @@ class RunFolder:
         return self.path / "sweep"
 
     @property
-    def replacement(self) -> "RunFolder":
+    def replacement(self) -> RunFolder:
         """Where a run with --overwrite works, until it has finished."""
         return RunFolder(self.path / ".replacement")
 
@@ -176,7 +176,7 @@ def _claim(home: RunFolder, job: Job, *, overwrite: bool, resume: bool) -> tuple
         inputs: dict[str, str] = (
             {} if job.axes else getattr(job.settings, "input_checksums", dict)()
         )
-    except (ValueError, OSError):
+    except ValueError, OSError:
         with contextlib.suppress(OSError):
             home.path.rmdir()
         raise

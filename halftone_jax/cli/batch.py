@@ -10,7 +10,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from tqdm import tqdm
 
@@ -19,7 +18,6 @@ from halftone_jax.cli import console
 from halftone_jax.images import FileInMemory, ImageError, Page, Source
 from halftone_jax.images.reading import first_frames
 
-T = TypeVar("T")
 NO_IMAGES = "no image files in this folder"
 STANDARD_STREAM = "-"
 
@@ -71,7 +69,7 @@ def images_under(folder: Path, *, pdfs: bool) -> list[Path]:
     return kept
 
 
-def for_each_file(
+def for_each_file[T](
     paths: Sequence[Source],
     work: Callable[[Source, Page], T],
     finish: Callable[[Source, Iterator[T]], object],
@@ -128,7 +126,7 @@ def for_each_file(
     return status
 
 
-class _Job(Generic[T]):
+class _Job[T]:
     """One file's thread, which stays at most two pages ahead of whoever takes its results."""
 
     def __init__(self, path: Source, pixels: int, results: Iterator[T]) -> None:
@@ -169,7 +167,7 @@ class _Job(Generic[T]):
             self._queue.put(None)
 
 
-def _has_room(running: Sequence[_Job[T]], pixels: int) -> bool:
+def _has_room[T](running: Sequence[_Job[T]], pixels: int) -> bool:
     total = pixels + sum(job.pixels for job in running)
     return not running or (len(running) < _FILES_AHEAD and total <= _PIXELS_AHEAD)
 

@@ -60,7 +60,7 @@ def main(arguments: Sequence[str]) -> int:
             place_cells = printable(str(path)), str(page) + f".{image}" * (image > 1)
             rows = [(*place_cells, *_cells(region)) for region in answer.regions or [answer]]
             for row in (*header, *rows):
-                tqdm.write("  ".join(map(str.ljust, row, widths)).rstrip())
+                tqdm.write("  ".join(map(str.ljust, row, widths, strict=False)).rstrip())
             header.clear()
 
     return batch.for_each_file(paths, identify, show, colour=True)

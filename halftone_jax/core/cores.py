@@ -3,15 +3,13 @@
 import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 from jax.tree_util import Partial
 
 from halftone_jax.core import backend, meshes, strips
-
-T = TypeVar("T")
 
 COUNT = strips.CORES
 _ALIGNMENT = 64
@@ -20,7 +18,7 @@ _POOL = ThreadPoolExecutor(COUNT)
 _FEEDERS = ThreadPoolExecutor(2)  # They keep an accelerator busy. More would fill its memory.
 
 
-def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+def each[T](function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """`map` on a thread for each core. The function must not call this in turn."""
     # JAX keeps these by thread.
     x64, device, assumed = jax.enable_x64.value, jax.default_device.value, backend.assuming.value

@@ -99,7 +99,7 @@ def _transform(profile: bytes, mode: str) -> Conversion | None:
             ImageCms.Intent.RELATIVE_COLORIMETRIC,
             flags,
         ).apply
-    except (OSError, ImageCms.PyCMSError):
+    except OSError, ImageCms.PyCMSError:
         return None
 
 

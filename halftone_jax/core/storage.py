@@ -4,14 +4,13 @@ import contextlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from halftone_jax.core import files
 
-T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -75,7 +74,7 @@ def load(path: files.PathLike, *, kind: str, version: int) -> Stored:
     return stored
 
 
-def load_as(
+def load_as[T](
     build: Callable[[dict[str, Any], Arrays], T], path: files.PathLike, *, kind: str, version: int
 ) -> T:
     """`load` for a model, which `build` makes of the metadata and the arrays.

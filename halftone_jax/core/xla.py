@@ -12,7 +12,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from halftone_jax.core import backend
 
-TESTED_VERSIONS = ((0, 10), (0, 11), (0, 12))
+TESTED_VERSIONS = ((0, 12),)
 
 
 def as_one_kernel(loop: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,7 +8,7 @@ import importlib.resources
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int, UInt8
@@ -17,8 +17,6 @@ from PIL import Image
 from halftone_jax import images
 from halftone_jax.core import files
 from halftone_jax.core.pixels import to_bytes
-
-T = TypeVar("T")
 
 EMBEDDED_SCENES = (
     "astronaut.png",
@@ -98,7 +96,7 @@ def find_photos(
     return spread(entries, limit)
 
 
-def spread(items: list[T], limit: int | None) -> list[T]:
+def spread[T](items: list[T], limit: int | None) -> list[T]:
     """At most `limit` of the items, evenly spaced."""
     if limit and limit < len(items):
         return [items[index * len(items) // limit] for index in range(limit)]

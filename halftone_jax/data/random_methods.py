@@ -44,7 +44,7 @@ def other_kernel(
 
 
 def sharpened_kernel(random: Random) -> np.ndarray:
-    """As an optimiser makes them: the nearest taps take more than all, and the next give it back."""
+    """Like an optimised one: the nearest taps take more than all, and the next give it back."""
     near = np.array([7, 3, 5, 1]) * random.lognormal(0, random.uniform(0.05, 0.5), 4)
     far = random.gamma(2, size=TAPS) * (REACHES == 2) * np.where(random.random(TAPS) < 0.2, -0.5, 1)
     excess = random.uniform(0.2, 0.6)

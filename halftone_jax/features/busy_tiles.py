@@ -21,7 +21,7 @@ class Tiles(NamedTuple):
     pixels: UInt8[np.ndarray, "n h w"]
     corners: Int[np.ndarray, "n 2"]
 
-    def spread(self, most: int) -> "Tiles":
+    def spread(self, most: int) -> Tiles:
         """At most this many of the tiles, evenly spread."""
         count = len(self.pixels)
         if count <= most:

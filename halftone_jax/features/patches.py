@@ -147,7 +147,7 @@ def correlate(curves: SHA, standard: SHA, reading: str) -> Float[Array, " n"]:
     ours, theirs = curves[:3], [jnp.asarray(curve)[None] for curve in standard[:3]]
     if reading in ("agreement", "mean"):
         coefficient = _agreement if reading == "agreement" else _pearson
-        return jnp.mean(jnp.stack(list(map(coefficient, ours, theirs))), axis=0)
+        return jnp.mean(jnp.stack(list(map(coefficient, ours, theirs, strict=True))), axis=0)
     prepare = _standardised if reading == "standardised" else jnp.asarray
     return _pearson(*(jnp.concatenate([*map(prepare, parts)], -1) for parts in (ours, theirs)))
 

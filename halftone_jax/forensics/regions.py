@@ -45,7 +45,7 @@ class Area:
     is_inset: bool = False
 
     @classmethod
-    def whole(cls, shape: tuple[int, ...]) -> "Area":
+    def whole(cls, shape: tuple[int, ...]) -> Area:
         """All of a page [..., height, width]."""
         return cls((0, 0, shape[-1], shape[-2]), np.broadcast_to(True, shape[-2:]))
 
@@ -66,19 +66,19 @@ class Area:
         corner = np.array(self.box[1::-1])
         starts = (corner - margin).clip(0, page.shape)
         ends = (corner + self.mask.shape + margin).clip(0, page.shape)
-        rows, cols = map(np.arange, starts - corner, ends - corner)
+        rows, cols = map(np.arange, starts - corner, ends - corner, strict=True)
         if len(rows) and len(cols):
             inside = self.mask[
                 np.ix_(rows.clip(0, len(self.mask) - 1), cols.clip(0, self.mask.shape[1] - 1))
             ]
             page[starts[0] : ends[0], starts[1] : ends[1]][inside] = gray
 
-    def within(self, outer: "Area") -> "Area":
+    def within(self, outer: Area) -> Area:
         """The same area, in the pixels of another's box."""
         left, top, right, bottom = np.subtract(self.box, 2 * outer.box[:2]).tolist()
         return dataclasses.replace(self, box=(left, top, right, bottom))
 
-    def part(self, mask: np.ndarray) -> "Area":
+    def part(self, mask: np.ndarray) -> Area:
         """The part of the area, not empty, that lies in a mask of the size of its box."""
         mask = mask & self.mask
         rows, cols = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))

@@ -292,7 +292,7 @@ def _colour(values: list[float]) -> Colour:
 def _box_beside(placement: Placement, other: Placement, others_box: Box) -> Box | None:
     """Where an image lies among the pixels of another, or None if it is not on their grid."""
     relative = placement.from_pixels @ other.from_pixels.inverse()
-    width, height = map(min, placement.size, other.size)
+    width, height = map(min, placement.size, other.size, strict=True)
     left, top = round(relative.e), round(relative.f)
     errors = (relative.e - left, (relative.a - 1) * width, relative.b * width)
     errors += (relative.f - top, (relative.d - 1) * height, relative.c * height)  # type: ignore[assignment]

@@ -170,8 +170,8 @@ class _Editor:
 
 def _take(patch: Patch, within: Box) -> Patch | None:
     """Cuts the part within a box out of the mask of a patch."""
-    left, top = map(max, patch.box[:2], within[:2])
-    right, bottom = map(min, patch.box[2:], within[2:])
+    left, top = map(max, patch.box[:2], within[:2], strict=True)
+    right, bottom = map(min, patch.box[2:], within[2:], strict=True)
     if left >= right or top >= bottom:
         return None
     first, above, last, below = pdf.shifted(

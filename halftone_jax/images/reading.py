@@ -60,7 +60,7 @@ def read_pages(
     colour: bool = False,
     transparency: bool = False,
     on_skip: Callable[[ImageError], object] | None = None,
-) -> Generator[Page, None, None]:
+) -> Generator[Page]:
     """Yields the pages of a file one by one: upright, in sRGB, and laid over white.
 
     Of a PDF it yields the embedded pictures, each at its own pixels.
@@ -106,7 +106,7 @@ def read_gray(path: Source) -> np.ndarray:
         return next(pages).pixels
 
 
-def read_frames(path: Source, *, verify: bool = True) -> Generator[Frame, None, None]:
+def read_frames(path: Source, *, verify: bool = True) -> Generator[Frame]:
     """Yields the pages undecoded; decode them within `reading`. Raises as `read_pages` does.
 
     Args:
@@ -157,7 +157,7 @@ def open_source(path: Source) -> tuple[BinaryIO, int]:
     return io.BytesIO(path.content) if isinstance(path, FileInMemory) else open(path, "rb"), size
 
 
-def _frames(file: BinaryIO, size: int, verify: bool) -> Generator[Frame, None, None]:
+def _frames(file: BinaryIO, size: int, verify: bool) -> Generator[Frame]:
     """Each library is imported by the first file that needs it."""
     start = file.read(_START_BYTES)
     file.seek(0)

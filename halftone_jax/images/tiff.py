@@ -160,7 +160,7 @@ class _TiffFrame(Frame):
             ratios = (self._page.tags.valueof(tag) for tag in (Tag.XResolution, Tag.YResolution))
             across, down = (top / bottom for top, bottom in ratios)
             return upright_dpi(across, down, self._orientation, self._page.resolutionunit)
-        except (TypeError, ValueError, ZeroDivisionError):  # Missing or broken tags.
+        except TypeError, ValueError, ZeroDivisionError:  # Missing or broken tags.
             return None
 
 

@@ -170,7 +170,7 @@ class _Tiling(NamedTuple):
     lanes: int  # Tiles in a group.
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], taps: Taps) -> "_Tiling":
+    def of(cls, shape: tuple[int, ...], taps: Taps) -> _Tiling:
         halo = taps.shape[1] // 2 + 1
         side = max(16, halo + 1)
         grid = (shape[0], -(-shape[1] // side), -(-shape[2] // side))
@@ -207,7 +207,7 @@ def _filter(values: jax.Array, taps: Taps, axis: int) -> jax.Array:
     """The part of a convolution that needs no padding."""
     length = values.shape[axis] - len(taps) + 1
     shifted = (lax.slice_in_dim(values, k, k + length, axis=axis) for k in range(len(taps)))
-    return _total(map(jnp.multiply, shifted, taps.astype(values.dtype)))
+    return _total(map(jnp.multiply, shifted, taps.astype(values.dtype), strict=True))
 
 
 def _total(terms: Iterable[Any]) -> jax.Array:
@@ -313,8 +313,11 @@ def _sweep_row(flips: jax.Array, c_pe: jax.Array, taps: Taps) -> tuple[jax.Array
         move = _best_move(_slice(flips, *window), _slice(c_pe, *window), own_bump[:, :3, 0])
         partner = abs(move)[None] & ~_BITS[1, 1]
         in_row, in_col = ([partner & bits != 0 for bits in _BITS.sum(axis)] for axis in (1, 0))
-        down = [_total(map(jnp.multiply, b[:, :3], in_row)) * jnp.sign(move)[None] for b in bumps]
-        return move, down, [_total(map(jnp.multiply, bump, in_col)) for bump in bumps]
+        down = [
+            _total(map(jnp.multiply, b[:, :3], in_row, strict=True)) * jnp.sign(move)[None]
+            for b in bumps
+        ]
+        return move, down, [_total(map(jnp.multiply, bump, in_col, strict=True)) for bump in bumps]
 
     def visit(left: jax.Array, state: tuple) -> tuple:
         # A move is chosen in one step and made in the next. Otherwise XLA fuses the two, and

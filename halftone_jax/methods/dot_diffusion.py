@@ -65,7 +65,7 @@ def _as_grid(values: Grid, name: str) -> np.ndarray:
     problem = f"{name} must be rows of finite numbers, all of one length"
     try:
         grid = np.asarray(values, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(problem) from None
     if grid.ndim != 2 or not grid.size or not np.isfinite(grid).all():
         raise ValueError(problem)

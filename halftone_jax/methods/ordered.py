@@ -56,7 +56,7 @@ class Screen:
             object.__setattr__(self, "thresholds", tuple(grays.tolist()))
 
     @classmethod
-    def from_thresholds(cls, thresholds: ArrayLike, levels: int = 2) -> "Screen":
+    def from_thresholds(cls, thresholds: ArrayLike, levels: int = 2) -> Screen:
         """The screen that whitens a pixel above its gray in this grid, from 0 to below 1."""
         if isinstance(thresholds, jax.core.Tracer):
             return cls(
@@ -91,7 +91,7 @@ class Screen:
         return (self.ranks, self.thresholds), self.levels
 
     @classmethod
-    def tree_unflatten(cls, static: Any, leaves: tuple[Any, ...]) -> "Screen":
+    def tree_unflatten(cls, static: Any, leaves: tuple[Any, ...]) -> Screen:
         return cls(leaves[0], leaves[1], static) if leaves else static
 
 

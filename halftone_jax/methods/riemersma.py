@@ -8,7 +8,7 @@ listed and visited, so a long, thin image costs what its area does. A batch's im
 """
 
 import dataclasses
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -23,8 +23,6 @@ _BLOCK_LEVELS = 4
 _BLOCK = 1 << _BLOCK_LEVELS
 _MEMORY = 16
 _LOW_BITS = 12
-
-_Ints = TypeVar("_Ints", np.ndarray, jax.Array)
 
 
 @jax.tree_util.register_static
@@ -69,7 +67,9 @@ def riemersma(
     return white[:, :height, :width]
 
 
-def hilbert(rows: _Ints, cols: _Ints, levels: int, turn: _Ints) -> tuple[list[_Ints], _Ints]:
+def hilbert[Ints: (np.ndarray, jax.Array)](
+    rows: Ints, cols: Ints, levels: int, turn: Ints
+) -> tuple[list[Ints], Ints]:
     """Follows points down the levels of a curve.
 
     Turn 0 runs from the top left by the right to the bottom left. Bit 0 of a turn transposes

@@ -71,7 +71,7 @@ class _Field(NamedTuple):
     of_rows: jax.Array
 
     @classmethod
-    def of(cls, values: jax.Array) -> "_Field":
+    def of(cls, values: jax.Array) -> _Field:
         rows, runs = jnp.arange(len(values)), jnp.arange(-(-values.shape[1] // _RUN))
         of_runs = _minima(values, rows, runs)
         return cls(values, of_runs, of_runs.min(axis=1))
@@ -80,14 +80,14 @@ class _Field(NamedTuple):
         row = jnp.argmin(self.of_rows)
         return (row * self.values.shape[1] + jnp.argmin(self.values[row])).astype(jnp.int32)
 
-    def inverted(self) -> "_Field":
+    def inverted(self) -> _Field:
         """The field of the black dots, up to a constant: its voids are this one's clusters."""
         return _Field.of(-self.values)
 
     def at(self, site: jax.Array) -> jax.Array:
         return self.values[divmod(site, self.values.shape[1])]
 
-    def plus(self, bump: np.ndarray, site: jax.Array) -> "_Field":
+    def plus(self, bump: np.ndarray, site: jax.Array) -> _Field:
         height, width = self.values.shape
         rows, cols = (site // width + _OFFSETS) % height, (site % width + _OFFSETS) % width
         values = self.values.at[rows[:, None], cols].add(bump)

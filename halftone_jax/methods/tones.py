@@ -28,7 +28,7 @@ class Tones:
     channels: ClassVar[tuple[int, ...]] = ()
 
     @classmethod
-    def of(cls, levels: Levels, linear: bool) -> "Tones":
+    def of(cls, levels: Levels, linear: bool) -> Tones:
         """Tones from a count of evenly spaced grays, or from the grays themselves."""
         if isinstance(levels, int | np.integer):
             if not 2 <= levels <= MAX_LEVELS:

@@ -9,13 +9,11 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from halftone_jax.core import files, storage
-
-T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -77,7 +75,7 @@ def save(
     storage.save(path, kind=kind, version=version, metadata=metadata, arrays=members)
 
 
-def load(
+def load[T](
     path: files.PathLike,
     build: Callable[[dict[str, Frozen], dict[str, Any], storage.Arrays], T],
     *,

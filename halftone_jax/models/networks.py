@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,6 @@ from halftone_jax.methods.diffusion.tap_grid import TAPS
 from halftone_jax.models import kernel_network, pattern_network, recipes, region_network, restorer
 from halftone_jax.models.frozen import Frozen
 
-Module = TypeVar("Module", bound=nnx.Module)
 _CODE = 32  # The numbers in which a restorer sums up a recipe.
 
 
@@ -192,7 +191,7 @@ def freeze(module: nnx.Module) -> Frozen:
     return Frozen(arrays, dict(getattr(module, "settings", {})))
 
 
-def thaw(network: Frozen, module: Module) -> Module:
+def thaw[Module: nnx.Module](network: Frozen, module: Module) -> Module:
     """Undoes `freeze`, into a module of the same shape, which may come from `nnx.eval_shape`."""
     weights = parameters(module)
     storage.check_shapes(network.arrays, {path: weight.shape for path, weight in weights.items()})

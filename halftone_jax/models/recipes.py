@@ -40,7 +40,7 @@ class Recipe(NamedTuple):
     serpentine: bool = False
 
     @classmethod
-    def named(cls, name: str) -> "Recipe":
+    def named(cls, name: str) -> Recipe:
         """A kernel of the catalog brings its weights, so that like kernels learn together."""
         kernel = KERNELS.get(name)
         return cls(name, weights_of(kernel), kernel.serpentine) if kernel else cls(name)

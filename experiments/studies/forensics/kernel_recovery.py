@@ -115,7 +115,10 @@ def _run_trial(
     truths = as_grid(taps / taps.sum(1, keepdims=True))
     halftones = diffusions.exact(photos, truths, trial.serpentine)
     views = random.choice(ORIENTATIONS if trial.turned else ORIENTATIONS[:1], len(photos))
-    estimates = [estimate_kernel(dots, network=network) for dots in map(orient, halftones, views)]
+    estimates = [
+        estimate_kernel(dots, network=network)
+        for dots in map(orient, halftones, views, strict=True)
+    ]
     misses = abs(np.array([estimate.weights for estimate in estimates]) - truths)
     covered = misses <= [estimate.error for estimate in estimates]
     scans = np.equal([estimate.serpentine for estimate in estimates], trial.serpentine)

@@ -30,7 +30,7 @@ class PatternExample(NamedTuple):
     orientations: np.ndarray
 
     @classmethod
-    def of(cls, features: np.ndarray, label: int, name: str, orientation: str) -> "PatternExample":
+    def of(cls, features: np.ndarray, label: int, name: str, orientation: str) -> PatternExample:
         packed = np.round(features * _FEATURE_STEPS).clip(-127, 127).astype(np.int8)
         return cls(packed, np.array(label), _lookalikes(name, orientation))
 

@@ -181,7 +181,7 @@ def _compare(
         sigmas = [baselines.best_sigma([d], [p]) for d, p in zip(dots, photos, strict=True)]
     else:
         sigmas = [baselines.best_sigma(dots, photos)] * len(dots)
-    results: dict[str, Iterator[Any]] = {"gaussian": map(baselines.blur, dots, sigmas)}
+    results: dict[str, Iterator[Any]] = {"gaussian": map(baselines.blur, dots, sigmas, strict=True)}
     if known and "table" in settings.ways and all(map(is_two_level, dots)):
         table = baselines.fit_table(make(others()), [*others().values()])
         results["table"] = map(functools.partial(baselines.look_up, table=table), dots)
@@ -190,7 +190,7 @@ def _compare(
         results[way] = map(functools.partial(restore, method=told[way], experts=experts), dots)
     with warnings.catch_warnings(action="ignore"):  # What is left alone counts with its dots.
         scores = {
-            way: dict(zip(pictures, map(_score, restored, photos), strict=True))
+            way: dict(zip(pictures, map(_score, restored, photos, strict=True), strict=True))
             for way, restored in results.items()
         }
     figures: dict[str, Any] = {"sigma": round(float(np.mean(sigmas)), 2)}

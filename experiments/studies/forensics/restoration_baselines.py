@@ -28,7 +28,7 @@ def best_sigma(dots: Sequence[np.ndarray], photos: Sequence[np.ndarray]) -> floa
     def score(steps: int) -> float:
         if steps not in scores:
             blurs = (blur(page, steps * _SIGMA_STEP) for page in dots)
-            scores[steps] = sum(map(psnr, blurs, photos))
+            scores[steps] = sum(map(psnr, blurs, photos, strict=True))
         return scores[steps]
 
     best = 24

@@ -158,7 +158,7 @@ def _table_one(
 
 def _inner_figures(
     model: PatchNetwork, settings: Settings, reader: PhotoReader, name: str
-) -> dict[str, "Figure"]:
+) -> dict[str, Figure]:
     """The paper's Figures 1 and 3, on a test file or on two halftones of a test photo."""
     [batch] = reader.stream([file for file in reader.files if file.name == name], 1)
     if isinstance(batch, ReadyMade):

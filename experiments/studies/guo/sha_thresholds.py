@@ -101,7 +101,7 @@ def _tables(
             "Patches above {:g} / above {:g}, %".format(*_THRESHOLDS),
             ["Class", *patches.CORRELATIONS],
             [
-                [name + " (clustered)" * (name in CLUSTERED), *map(both, *shares)]
+                [name + " (clustered)" * (name in CLUSTERED), *map(both, *shares, strict=True)]
                 for name, shares in passing.items()
             ],
         ),

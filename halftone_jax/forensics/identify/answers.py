@@ -49,7 +49,7 @@ class Identification:
     medium: str | None = None
     screens: tuple[PrintScreen, ...] = ()
     reason: str | None = None
-    regions: tuple["Region", ...] = dataclasses.field(default=(), repr=False)
+    regions: tuple[Region, ...] = dataclasses.field(default=(), repr=False)
     orientations: tuple[str, ...] = dataclasses.field(default=(), repr=False)
     grid: Grid | None = dataclasses.field(default=None, repr=False)
     thresholds: np.ndarray | None = dataclasses.field(default=None, repr=False)
@@ -107,7 +107,7 @@ class Region(Identification):
     page_shape: tuple[int, ...] = dataclasses.field(repr=False)
 
     @classmethod
-    def of(cls, answer: Identification, area: Area, shape: tuple[int, ...]) -> "Region":
+    def of(cls, answer: Identification, area: Area, shape: tuple[int, ...]) -> Region:
         return cls(**vars(answer), area=area, page_shape=shape[-2:])
 
     @property

@@ -41,7 +41,7 @@ class Axis:
     kernel: str = NEAREST
 
     @classmethod
-    def through(cls, border: float, scale: float, kernel: str = NEAREST) -> "Axis":
+    def through(cls, border: float, scale: float, kernel: str = NEAREST) -> Axis:
         """The axis on which two dots meet at `border`."""
         return cls(scale, (border + _SLACK) % scale - _SLACK, kernel)
 

@@ -118,7 +118,7 @@ class ScreenSet:
         return sorted([*sized, *others], key=lambda match: -match.probability)
 
     @functools.cached_property
-    def _periods(self) -> dict[int, "_Group"]:
+    def _periods(self) -> dict[int, _Group]:
         own = {name: int(np.lcm(*tile.shape)) for name, tile in self.tiles.items()}
         shared = (next((p for p in _SHARED_PERIODS if not p % n), n) for n in own.values())
         return {

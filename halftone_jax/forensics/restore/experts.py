@@ -155,7 +155,7 @@ class _Tables(NamedTuple):
     linear: bool
 
     @classmethod
-    def of(cls, plan: Plan, linear: bool) -> "_Tables":
+    def of(cls, plan: Plan, linear: bool) -> _Tables:
         light = Tones.of(256, linear).fixed
         low, high = np.interp(plan.span, _BYTES, light)
         shares = (light - low) / (high - low)

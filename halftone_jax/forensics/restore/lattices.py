@@ -71,7 +71,7 @@ class _Blocks(NamedTuple):
     cols: np.ndarray
     gray: np.ndarray
 
-    def some(self, index: np.ndarray | slice) -> "_Blocks":
+    def some(self, index: np.ndarray | slice) -> _Blocks:
         return _Blocks(*(part[index] for part in self))
 
     def cells(self, lattice: Lattice) -> np.ndarray:

@@ -60,7 +60,7 @@ class Inks:
 
     @staticmethod
     @functools.lru_cache(maxsize=8)
-    def of(palette: Palette, linear: bool) -> "Inks":
+    def of(palette: Palette, linear: bool) -> Inks:
         count = next(count for count in (8, MOST_COMPARED, MAX_COLOURS) if count >= len(palette))
         order = np.argsort(palette.colours @ LUMA, kind="stable")
         order = np.pad(order, (0, count - len(order)), "edge")

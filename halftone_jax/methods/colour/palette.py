@@ -40,7 +40,7 @@ class Palette:
         if len(self.codes) != len(self):
             raise ValueError(f"{len(self)} colours need as many codes, got {len(self.codes)}")
 
-    def stretched(self) -> "Palette":
+    def stretched(self) -> Palette:
         """With its darkest colour taken as black and its lightest as white, and the same codes.
 
         The eye takes a panel's dull white for white. Against its colours as measured, all the

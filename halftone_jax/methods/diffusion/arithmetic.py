@@ -51,7 +51,7 @@ class Quantizer:
     """The axes of a value before its lanes."""
 
     @classmethod
-    def of(cls, tones: Tones | Inks, bounds: tuple[int, int] | None = None) -> "Quantizer":
+    def of(cls, tones: Tones | Inks, bounds: tuple[int, int] | None = None) -> Quantizer:
         if isinstance(tones, Inks):
             return PaletteQuantizer(tones, 4 if tones.count <= 16 else 8, bounds)
         if tones.is_black_and_white:

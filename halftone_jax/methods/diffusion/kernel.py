@@ -108,7 +108,7 @@ class Kernel:
         )
 
     @classmethod
-    def tree_unflatten(cls, static: Any, leaves: tuple[Any, ...]) -> "Kernel":
+    def tree_unflatten(cls, static: Any, leaves: tuple[Any, ...]) -> Kernel:
         if not leaves:
             return static
         (weights, divisor, strength), (origin, serpentine, clamp) = leaves, static

@@ -96,7 +96,7 @@ def _correlate(scheme: Scheme, gradient: jax.Array, errors: jax.Array) -> jax.Ar
     def add_row(state: tuple, rows: tuple) -> tuple[tuple, None]:
         above = [rows[1], *state[0]]
         products = (rows[0] * _as_received(scheme, above[tap[0]], *tap) for tap in scheme.taps)
-        return (above[:-1], [*map(jnp.add, state[1], products)]), None
+        return (above[:-1], [*map(jnp.add, state[1], products, strict=True)]), None
 
     def scan(gradient: jax.Array, errors: jax.Array) -> list[jax.Array]:
         zeros = [jnp.zeros_like(errors[0])]

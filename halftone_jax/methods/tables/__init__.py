@@ -5,13 +5,12 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 FOLDER = Path(__file__).parent
 
 
-def read_table(table: str, build: Callable[[Any], T]) -> dict[str, T]:
+def read_table[T](table: str, build: Callable[[Any], T]) -> dict[str, T]:
     """Builds each entry of a JSON file. A mistake is a ValueError that says where it is."""
     path = FOLDER / f"{table}.json"
     place, built = str(path), {}
@@ -25,7 +24,7 @@ def read_table(table: str, build: Callable[[Any], T]) -> dict[str, T]:
     return built
 
 
-def named(name: str, entries: Mapping[str, T], kind: str) -> T:
+def named[T](name: str, entries: Mapping[str, T], kind: str) -> T:
     """The entry of this name, whatever its case and with hyphens or spaces for underscores."""
     key = name if name in entries else re.sub(r"[-\s]+", "_", name.strip().lower())
     if key not in entries:
@@ -34,7 +33,7 @@ def named(name: str, entries: Mapping[str, T], kind: str) -> T:
     return entries[key]
 
 
-def by_name(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+def by_name[T](pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
     """`dict`, except that no entry may replace another."""
     entries: dict[str, T] = {}
     for name, entry in pairs:
