@@ -7,7 +7,7 @@ column gives the largest difference between their results, as a share of the lar
 import functools
 import multiprocessing
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
@@ -79,8 +79,8 @@ def _hide_accelerator() -> None:
 
 
 def _timed(name: str, shape: tuple[int, ...]) -> tuple[float, float, list[np.ndarray]]:
-    gray, latest = picture(*shape), []
-    call: Callable[[], Any] = JOBS[name](gray, _dots(shape))
+    call = JOBS[name](picture(*shape), _dots(shape))
+    latest: list[Any] = []
 
     def run() -> None:
         latest[:] = jax.tree.leaves(jax.device_get(call()))

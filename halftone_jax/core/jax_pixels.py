@@ -15,7 +15,7 @@ from halftone_jax.core.pixels import (
     white_of,
 )
 
-Image = jax.Array | np.ndarray
+type Image = jax.Array | np.ndarray
 """[..., height, width]: unsigned integers over their full range, floats in [0, 1], or bool."""
 
 

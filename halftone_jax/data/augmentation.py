@@ -6,7 +6,7 @@ from PIL import Image, ImageFilter
 from halftone_jax.data import drawings
 from halftone_jax.features.orientations import ORIENTATIONS, orient
 
-Random = np.random.Generator
+type Random = np.random.Generator
 _ZOOMED, _RETONED, _IN_LINEAR_LIGHT, _WITH_LINE_ART = 0.35, 0.45, 0.12, 0.06  # Of the photos.
 
 

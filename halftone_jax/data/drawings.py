@@ -9,7 +9,7 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-Random = np.random.Generator
+type Random = np.random.Generator
 # Pillow's bitmap font, and some that come with Matplotlib.
 _FONTS = ("bitmap", "DejaVuSans", "DejaVuSansMono", "DejaVuSerif", "STIXGeneral", "cmr10", "cmss10")
 TYPEFACES = (

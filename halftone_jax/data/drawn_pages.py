@@ -30,7 +30,7 @@ from halftone_jax.data.line_art import log_uniform
 from halftone_jax.methods import catalog
 from halftone_jax.methods.ordered import Screen
 
-Random = np.random.Generator
+type Random = np.random.Generator
 
 SIDE = 416
 PAGES_A_CALL, _AT_ONCE = 20, 4

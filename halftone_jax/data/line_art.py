@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 from skimage import feature
 
-Random = np.random.Generator
+type Random = np.random.Generator
 
 
 def matrix_code(random: Random, size: int) -> np.ndarray:

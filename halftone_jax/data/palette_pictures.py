@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from halftone_jax.data import augmentation, drawings, palette_programs
 from halftone_jax.methods.halftoning import halftone
 
-Random = np.random.Generator
+type Random = np.random.Generator
 AT_ONCE = 32
 _COUNTS = (4, 6, 6, 6, 8, 16, 16, 16, 32, 64, 64, 128, 256, 256, 256)
 _CORNERS = 255 * np.indices((2, 2, 2)).reshape(3, -1).T

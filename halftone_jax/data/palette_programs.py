@@ -21,7 +21,7 @@ from halftone_jax.methods.catalog import KERNELS, METHODS
 from halftone_jax.methods.diffusion.tap_grid import GRID, ORIGIN, weights_of
 from halftone_jax.methods.ordered import Screen
 
-Random = np.random.Generator
+type Random = np.random.Generator
 UNDITHERED, ANY_SCREEN, OTHER_KERNEL = "undithered", "a screen", "another kernel"
 """What `dithered` takes besides the names of kernels, `riemersma` and `random`."""
 

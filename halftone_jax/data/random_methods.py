@@ -12,7 +12,7 @@ from halftone_jax.methods.catalog import KERNELS
 from halftone_jax.methods.diffusion.tap_grid import GRID, ORIGIN, TAPS, as_grid, weights_of
 from halftone_jax.methods.dot_diffusion import DotDiffusion
 
-Random = np.random.Generator
+type Random = np.random.Generator
 _DOWN, _AHEAD = np.indices(GRID).reshape(2, -1)[:, -TAPS:] - [[0], [ORIGIN]]
 REACHES = np.maximum(_DOWN, abs(_AHEAD))
 """How far each tap lies from the current pixel. Jarvis's and Stucki's twelve reach 2."""

@@ -12,7 +12,7 @@ from halftone_jax.features.orientations import ORIENTATIONS, orient
 from halftone_jax.methods import screen_design
 from halftone_jax.methods.catalog import METHODS
 
-Random = np.random.Generator
+type Random = np.random.Generator
 Shape = tuple[int, ...]
 _SPOTS = 7
 _INTERLEAVED = 52.9829189, 0.06711056, 0.00583715  # Jimenez, 2014.

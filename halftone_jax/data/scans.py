@@ -9,7 +9,7 @@ from PIL import Image
 from halftone_jax.data import augmentation, drawings, printing
 from halftone_jax.methods.halftoning import halftone
 
-Random = np.random.Generator
+type Random = np.random.Generator
 
 _DRAWN, _LETTERED, _FADED = 0.06, 0.12, 0.2  # Shares of the pictures.
 _SHRUNK_METHODS = (

@@ -11,7 +11,7 @@ from halftone_jax.methods.diffusion.kernel import Kernel, VariableKernel
 from halftone_jax.methods.diffusion.tap_grid import weights_of
 from halftone_jax.methods.halftoning import halftone
 
-Random = np.random.Generator
+type Random = np.random.Generator
 
 
 def keys(random: Random, count: int) -> jax.Array:

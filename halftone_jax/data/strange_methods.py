@@ -9,7 +9,7 @@ from scipy import fft
 from halftone_jax.data.line_art import log_uniform, smooth_field
 from halftone_jax.data.random_screens import evened, laid
 
-Random = np.random.Generator
+type Random = np.random.Generator
 
 
 def by_any_rule(random: Random, gray: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ import numpy as np
 
 from halftone_jax.core import backend, cores
 
-Random = np.random.Generator
+type Random = np.random.Generator
 Sources = Mapping[Any, float]
 """Each source, with its share of the calls."""
 

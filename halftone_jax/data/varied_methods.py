@@ -18,7 +18,7 @@ from halftone_jax.methods.catalog import KERNELS, METHODS
 from halftone_jax.methods.diffusion.tap_grid import GRID, ORIGIN, weights_of
 from halftone_jax.methods.dot_diffusion import DotDiffusion
 
-Random = np.random.Generator
+type Random = np.random.Generator
 OTHER_KERNEL_DISTANCE = 0.085
 """A kernel is another one if a share differs by this much from each kernel of the catalog."""
 

@@ -132,7 +132,7 @@ def _count_bits(image: Array, radius: int) -> Num[Array, "3 l l"]:
 def _as_bits(image: Array, depth: int) -> Array:
     """Whole band k as bit k. By way of bytes, since a sum over all bands does not vectorise."""
 
-    def joined(parts: Any, bits: int, dtype: type) -> Array:
+    def joined(parts: Any, bits: int, dtype: jax.typing.DTypeLike) -> Array:
         return functools.reduce(
             operator.or_, (p.astype(dtype) << bits * k for k, p in enumerate(parts))
         )

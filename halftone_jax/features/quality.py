@@ -83,11 +83,11 @@ def _sum_over_tiles(halftone: Array, original: Array) -> Array:
         rows, cols = corner[:, None] + jnp.arange(_TILE)[None]
 
         def within(margin: int) -> Array:
-            inside = (
+            down, across = (
                 (at >= margin) & (at < n - margin)
                 for at, n in zip((rows, cols), shape, strict=True)
             )
-            return jnp.outer(*inside)
+            return jnp.outer(down, across)
 
         error = jnp.where(ours == theirs, 0, ours - theirs)  # Exact, even with fused arithmetic.
         seen = jnp.fft.irfft2(jnp.fft.rfft2(error)[None] * _eye_spectra(side), (side, side))

@@ -24,7 +24,7 @@ from jaxtyping import Array, Bool, Int, Shaped, UInt32
 from halftone_jax.core import backend, jax_pixels, xla
 from halftone_jax.core.pixels import WHITE
 
-Grid = Sequence[Sequence[float]] | np.ndarray | jax.Array
+type Grid = Sequence[Sequence[float]] | np.ndarray | jax.Array
 
 KNUTH_WEIGHTS = ((1, 2, 1), (2, 0, 2), (1, 2, 1))
 _FRACTION_BITS = 6  # Below the 16 of a gray level. That leaves room for errors of 500 whites.

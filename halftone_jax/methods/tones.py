@@ -13,7 +13,7 @@ from jax.typing import DTypeLike
 from halftone_jax.core.jax_pixels import to_fixed
 from halftone_jax.core.pixels import WHITE, white_of
 
-Levels = int | Sequence[float] | np.ndarray | jax.Array
+type Levels = int | Sequence[float] | np.ndarray | jax.Array
 MAX_LEVELS = 256
 
 

@@ -8,7 +8,7 @@ import dataclasses
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -312,7 +312,7 @@ def _in_chunks(function: Callable[..., Array], model: Model, features: ArrayLike
     if isinstance(rows, jax.core.Tracer) or not len(rows):
         return function(model, rows)
     parts = [function(model, chunk) for chunk in regression.chunks(np.asarray(rows))]
-    join = jnp.concatenate if isinstance(parts[0], jax.core.Tracer) else np.concatenate
+    join: Any = jnp.concatenate if isinstance(parts[0], jax.core.Tracer) else np.concatenate
     return jax.device_put(join(parts)[: len(rows)])
 
 

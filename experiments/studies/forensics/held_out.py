@@ -12,7 +12,7 @@ from experiments.studies.forensics.trials import NOT_KNOWN, Case
 from halftone_jax.data.random_screens import evened
 from halftone_jax.data.varied_methods import Draw
 
-Random = np.random.Generator
+type Random = np.random.Generator
 
 KINDS = {
     "contrast_aware": "error_diffusion",

@@ -23,7 +23,7 @@ from experiments.studies.forensics import leptonica, typeset_pages
 from halftone_jax import images
 from halftone_jax.forensics.identify.pages import identify_page
 
-Random = np.random.Generator
+type Random = np.random.Generator
 Outcome = tuple[dict[str, Any], Table]
 
 _TRIALS = ("typeset", "line_art", "splices")

@@ -21,7 +21,7 @@ from halftone_jax.methods.ordered import RimmedScreen
 from halftone_jax.models import recipes, restorer
 from halftone_jax.models.recipes import Recipe
 
-Random = np.random.Generator
+type Random = np.random.Generator
 AT_ONCE = 16
 """The halftones that one call makes."""
 

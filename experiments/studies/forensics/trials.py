@@ -19,7 +19,7 @@ from halftone_jax.forensics.identify.pages import Model, identify_page
 from halftone_jax.methods.catalog import KERNELS, lookup
 from halftone_jax.methods.diffusion.tap_grid import weights_of
 
-Random = np.random.Generator
+type Random = np.random.Generator
 NOT_HALFTONE, NOT_KNOWN = "not_halftone", "not known"
 
 

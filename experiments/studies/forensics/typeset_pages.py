@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 from skimage import feature
 
-Random = np.random.Generator
+type Random = np.random.Generator
 
 A4 = 595, 842  # Points.
 _POINTS_A_CM = 72 / 2.54
