@@ -181,7 +181,7 @@ def test_dots_of_a_strange_method_are_a_halftone_and_beat_a_blur(side):
     for photo in CAT, COFFEE:
         halftone = shuffled_cells(photo, side)
         [region] = hj.identify(halftone).regions
-        assert region.mask.mean() > 0.95
+        assert region.mask.mean() > 0.95 and region.method is None
         blurs = (ndimage.gaussian_filter(halftone / 1, sigma) for sigma in (1.2, 1.6, 2, 2.5))
         assert psnr(hj.restore(halftone), photo) > max(psnr(blur, photo) for blur in blurs)
 

@@ -15,6 +15,7 @@ from halftone_jax.features.orientations import orient
 from halftone_jax.forensics.identify import pages
 from halftone_jax.forensics.regions import Area
 from halftone_jax.forensics.restore import restoration, solids
+from halftone_jax.forensics.restore.experts import Attempt, Plan, first_fit
 from halftone_jax.models import networks, products, recipes, restorer
 from halftone_jax.models.frozen import Frozen
 
@@ -339,3 +340,24 @@ def test_a_colour_page_with_a_given_method_is_laid_out_once(monkeypatch):
     monkeypatch.setattr(pages, "find_areas", lambda *a, **k: calls.append(1) or find_areas(*a, **k))
     restored = hj.restore(np.dstack([DOTS, DOTS, DOTS[::-1]]), METHOD, channel_axis=-1, fast=True)
     assert len(calls) == 1 and psnr(restored[..., 0]) > best_blur(DOTS) + 1
+
+
+@pytest.mark.parametrize(
+    ("gaps", "chosen", "runs"),
+    [
+        ((0.01, 0.01, 0.001), 0, 1),
+        ((0.04, 0.04, 0.008), 2, 2),
+        ((0.04, 0.04, 0.03), 0, 2),  # A coarse screen.
+        ((0.04, 0.04, 0.2), 0, 2),
+        ((0.2, 0.01, 0.01), 1, 2),
+    ],
+)
+def test_measured_thresholds_give_way_to_a_plan_that_keeps_the_tones_far_better(gaps, chosen, runs):
+    plans = [Plan(None, None, (0, 1), waves=waves) for waves in (np.eye(2), np.eye(2), None)]
+    tried = []
+
+    def run(plan):
+        tried.append(plan)
+        return Attempt(None, -9, gaps[plans.index(plan)])
+
+    assert first_fit(plans, run)[0] is plans[chosen] and len(tried) == runs

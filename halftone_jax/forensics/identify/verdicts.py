@@ -8,7 +8,12 @@ import numpy as np
 
 from halftone_jax.features.busy_tiles import Tiles, busy_tiles
 from halftone_jax.features.local_patterns import features_by_tile
-from halftone_jax.features.long_range_order import LONGEST_PERIOD, long_range_order, window_around
+from halftone_jax.features.long_range_order import (
+    LONGEST_PERIOD,
+    is_evener_than_chance,
+    long_range_order,
+    window_around,
+)
 from halftone_jax.features.orientations import ORIENTATIONS
 from halftone_jax.forensics.identify import class_signatures, identifier
 from halftone_jax.forensics.identify.answers import Candidate, Identification
@@ -114,6 +119,9 @@ def _weigh(page: np.ndarray, dots: Tiles, grid: Grid, model: Identifier) -> Iden
     odds[identifier.SCREEN] *= 1 - found[0].certainty if found else _NO_MATCH_ODDS
     if not found:
         odds |= _by_repetition(odds, grid, window_around(page, dots.corners), model)
+    if likeliest == "random" and len(grid.grays) == 2 and is_evener_than_chance(dots.pixels):
+        # A screen whose thresholds are shuffled anew in each place.
+        odds |= {identifier.SCREEN: odds[identifier.SCREEN] + odds["random"], "random": 0.0}
 
     families = {**model.methods, **UNKNOWN_FAMILIES}
     families |= {name: "ordered" if name == m.name else "multitone" for name, m in matches.items()}

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import jax
@@ -28,6 +28,7 @@ _BLOCK = 16  # The side of the squares that are checked.
 _MOST_DOUBT = -1.5  # In log odds.
 _MIXED_SHARES = 0.25, 0.9  # A variant with less is not run, and one with more is a misfit.
 _MOST_TONE_GAP = 0.15  # Atkinson's kernel shifts tones by up to 1/8.
+_SUSPECT_TONE_GAP = 0.025
 _BLUR = 1.3
 _SMALL_NETWORK, _LARGE_PAGE = 20_000, 1024
 
@@ -74,6 +75,24 @@ class Attempt(NamedTuple):
     @property
     def fits(self) -> bool:
         return self.doubt < _MOST_DOUBT and self.tone_gap < _MOST_TONE_GAP
+
+
+def first_fit(plans: Iterable[Plan], run: Callable[[Plan], Attempt]) -> tuple[Plan, Attempt] | None:
+    """The first plan whose result fits the dots, with that result.
+
+    Wrongly measured thresholds can pass the expert, but shift the tones. A coarse screen seems to
+    do so too, and only a plan without thresholds tells the two apart.
+    """
+    suspect = None
+    for plan in plans:
+        if (suspect and plan.waves is not None) or not (attempt := run(plan)).fits:
+            continue
+        if suspect:
+            return (plan, attempt) if 3 * attempt.tone_gap < suspect[1].tone_gap else suspect
+        if plan.waves is None or attempt.tone_gap < _SUSPECT_TONE_GAP:
+            return plan, attempt
+        suspect = plan, attempt
+    return suspect
 
 
 def run_plan(

@@ -20,7 +20,7 @@ from halftone_jax.forensics.identify.pages import as_pages, identify_page, layou
 from halftone_jax.forensics.identify.prints import Dpi, PrintScreen
 from halftone_jax.forensics.regions import Area
 from halftone_jax.forensics.restore.descreening import descreen
-from halftone_jax.forensics.restore.experts import as_dtype, blurred, run_plan
+from halftone_jax.forensics.restore.experts import as_dtype, blurred, first_fit, run_plan
 from halftone_jax.forensics.restore.plans import (
     Experts,
     Knowledge,
@@ -205,10 +205,11 @@ def _undo_method(method: str | Spec, area: Area, options: _Options, crop: np.nda
 def _undo_dots(dots: np.ndarray, known: Knowledge, area: Area, options: _Options) -> np.ndarray:
     """The result of the first plan that fits the dots."""
     dtype, linear = _gray_dtype(dots), options.linear
-    for plan in plans(area.within(area).cut_from(dots), known, options.experts):
-        if (attempt := run_plan(dots, plan, dtype, mask=area.mask, linear=linear)).fits:
-            options.solid_within[area] = plan.solid_within
-            return attempt.gray
+    run = functools.partial(run_plan, dots, dtype=dtype, mask=area.mask, linear=linear)
+    if chosen := first_fit(plans(area.within(area).cut_from(dots), known, options.experts), run):
+        plan, attempt = chosen
+        options.solid_within[area] = plan.solid_within
+        return attempt.gray
     if known.screens or known.may_be_print:
         return _descreened(dots, known.screens)
     return blurred(dots, known.grid, dtype, linear=linear)
