@@ -15,6 +15,7 @@ from scipy import ndimage
 from skimage import data, feature
 
 import halftone_jax as hj
+from experiments.studies.forensics import held_out
 from halftone_jax.cli.main import main
 from halftone_jax.data import printing
 from halftone_jax.features.components import label
@@ -333,3 +334,12 @@ def test_a_restored_pdf_shows_the_restored_page_and_keeps_the_original_image(com
         [original] = before.pages[0].get_images().values()
         streams = [one.read_raw_bytes() for one in after.objects if isinstance(one, pikepdf.Stream)]
         assert original.read_raw_bytes() in streams
+
+
+def test_coarse_dots_without_a_period_are_a_halftone_and_bars_are_not():
+    for seed in range(3):
+        [made] = held_out.draw(np.random.default_rng(seed), "stochastic_clusters", COFFEE[None])
+        assert hj.identify(made.dots > 0).regions
+        bars = np.random.default_rng(seed).choice([1, 1, 2, 3, 4], 100)
+        row = np.pad((np.arange(100) % 2 > 0).repeat(bars), 10, constant_values=True)
+        assert hj.identify(np.tile(row, (50, 1))).verdict == "not_halftone"

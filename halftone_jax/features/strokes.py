@@ -10,6 +10,7 @@ _MOST_BLOCKS = 16  # Along each side.
 _FLAT = 0.02  # The deviation of the tone, beyond what random dots would give.
 _FLAT_LATTICE = 0.0125  # The same with a lattice blurred away. Rounding leaves hatching less.
 _HALF_INK, _CLUMPED, _FLAT_NOISE = 0.08, 0.55, 0.035
+_PICTURE, _PICTURE_BLOCK = 0.06, 24
 _STROKE, _WINDOW = 7, 96
 _BARRED, _BAR_STEP = 0.6, 7
 _SPARSE = 0.25  # Below this share of ink, dots do not touch.
@@ -21,6 +22,15 @@ def tone_variety(dots: np.ndarray, block: int) -> float:
     rows, cols = (length // block * block for length in dots.shape)
     tones = np.asarray(Image.fromarray(dots[:rows, :cols].astype(np.float32)).reduce(block))
     return float(np.sqrt(max(_variance_across_bars(tones) - 0.25 / block**2, 0)))
+
+
+def shows_a_picture(dots: Bool[np.ndarray, "h w"], least_cover: float) -> bool:
+    """Whether both colours meet in this share of it, and its tone varies more than edges' do."""
+    if min(dots.shape) < 3 * _PICTURE_BLOCK:
+        return False
+    tones = np.asarray(Image.fromarray(dots * np.uint8(255)).reduce(16))
+    cover = np.mean((tones > 12) & (tones < 243))
+    return bool(cover > least_cover) and tone_variety(dots, _PICTURE_BLOCK) > _PICTURE
 
 
 def _variance_across_bars(tones: np.ndarray) -> float:

@@ -56,7 +56,7 @@ class Identifier:
     network: Frozen
     screens: ScreenSet
     signatures: Mapping[str, np.ndarray]
-    sure_name: float = 0.7
+    sure_name: float = 0.6
 
     @property
     def classes(self) -> tuple[str, ...]:

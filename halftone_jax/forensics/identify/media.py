@@ -8,7 +8,13 @@ import numpy as np
 from halftone_jax.core.pixels import is_two_level
 from halftone_jax.features.busy_tiles import busy_tiles
 from halftone_jax.features.channels import channels_of, strongest_channel
-from halftone_jax.features.strokes import has_strokes, is_barred, is_even_noise, is_flat
+from halftone_jax.features.strokes import (
+    has_strokes,
+    is_barred,
+    is_even_noise,
+    is_flat,
+    shows_a_picture,
+)
 from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.identify.identifier import Identifier
 from halftone_jax.forensics.identify.prints import Dpi, PrintScreen, find_screens, repeats_exactly
@@ -126,7 +132,8 @@ def _is_line_art(crop: np.ndarray, area: Area, dots: Identification, screens: Sc
     """An even tone, or a tangle of no sure family, counts only as dots that leave no doubt."""
     if not dots.grid or len(dots.grid.grays) != 2:
         return False
-    if dots.family == "ordered" and not screens and is_speckle(dots, [area]):
+    is_light = dots.grid.dots(strongest_channel(crop)) > 0
+    if dots.family == "ordered" and not screens and is_speckle(is_light, dots, [area]):
         return True
     is_likely_screen = dots.family == "ordered" and dots.confidence > _SURE_FIT
     is_orderly = dots.method or screens or is_likely_screen
@@ -136,25 +143,25 @@ def _is_line_art(crop: np.ndarray, area: Area, dots: Identification, screens: Sc
     if _is_some_method(dots) and not is_tangle:
         return False
     pitch = screens[0].pitch / dots.grid.scale if screens else 0
-    is_light = dots.grid.dots(strongest_channel(crop)) > 0
     return is_flat(is_light, pitch) and (
         area.confidence < _SURE_TINT or has_strokes(is_light, pitch)
     )
 
 
-def is_speckle(dots: Identification, areas: Sequence[Area]) -> bool:
+def is_speckle(is_light: np.ndarray, dots: Identification, areas: Sequence[Area]) -> bool:
     """An edge filter's specks pass for a screen without a period, but not for clean dots."""
     is_blurred = bool(areas) and all(area.medium == "resampled" for area in areas)
-    return is_blurred and dots.scale == 1 and not dots.method and dots.confidence < _CLEAR_FAMILY
+    is_unsure = dots.scale == 1 and not dots.method and dots.confidence < _CLEAR_FAMILY
+    return is_blurred and is_unsure and not shows_a_picture(is_light, least_cover=0.6)
 
 
 def _is_code(crop: np.ndarray, dots: Identification) -> bool:
-    """Bars can pass for a screen, and a code's square modules for dots that have no order."""
+    """Bars can pass for a screen or a kernel, and a code's modules for dots without order."""
     if not (grid := dots.grid) or len(grid.grays) != 2:
         return False
     modules, is_sure = grid.sample(strongest_channel(crop)), dots.confidence > _SURE_NAME
-    is_named_screen = dots.method and dots.confidence > _SURE_FAMILY
-    if dots.family == "ordered" and not is_named_screen and is_barred(modules):
+    is_named = dots.method and (dots.family != "ordered" or dots.confidence > _SURE_FAMILY)
+    if not is_named and is_barred(modules):
         return True
     is_doubtful_search = dots.family == "iterative" and dots.confidence < _CLEAR_FAMILY
     if (dots.method or is_sure) and dots.family != "random" and not is_doubtful_search:

@@ -7,7 +7,7 @@ knows those better, so it is asked about the parts that the network left out.
 import numpy as np
 
 from halftone_jax.features.busy_tiles import BLOCK, SIDE, Tiles, busy_tiles
-from halftone_jax.features.strokes import has_strokes, is_flat, tone_variety
+from halftone_jax.features.strokes import has_strokes, is_flat, shows_a_picture, tone_variety
 from halftone_jax.forensics.identify import identifier
 from halftone_jax.forensics.identify.answers import Identification
 from halftone_jax.forensics.identify.grid import Grid
@@ -42,7 +42,9 @@ def filling_area(gray: np.ndarray, grid: Grid, layout: Layout, model: Identifier
     ):
         return None
     is_backed = (
-        layout.areas and answer.confidence > _LIKELY and not is_speckle(answer, layout.areas)
+        layout.areas
+        and answer.confidence > _LIKELY
+        and not is_speckle(gray > gray.mean(), answer, layout.areas)
     )
     if not (is_backed or _is_evidence(gray, answer)):
         return None
@@ -133,6 +135,7 @@ def _is_evidence(crop: np.ndarray, answer: Identification) -> bool:
         # Wavy lines have no pitch, and level ones are measured only if finer than type.
         is_bold = tone_variety(is_light, 2 * BLOCK) > _BOLD and has_strokes(is_light, 0)
         has_lines = is_bold and answer.confidence > _LIKELY_LINES
+        has_lines = has_lines or shows_a_picture(is_light, least_cover=0.95)
         is_screen = ((pitch or has_lines) and answer.scale == 1) or answer.confidence > _SURE
         return bool(is_screen) and not is_flat(is_light, pitch)
     cells = 0 if answer.thresholds is None else answer.thresholds.size

@@ -5,7 +5,6 @@ for dots and lines at any angle, and for gradient noise. So the pixels are sorte
 those phases, and a cell's threshold is the gray at which its pixels turn white.
 """
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Iterator
@@ -89,7 +88,7 @@ def measure_lattice(page: np.ndarray, grid: Grid) -> Lattice | None:
     tops, lefts = (starts[:, None, None] for starts in corners.T)
     blocks = _Blocks(dots, tops + rows, lefts + cols, _blur(dots, _WIDE))
 
-    drifting, tile = _drifting(blocks), _tile(page, grid, dots.size)
+    drifting, tile = _drifting(blocks), _tile(page, grid, blocks)
     scores = [_explained(lattice, blocks) if lattice else 0 for lattice in (drifting, tile)]
     if max(scores) < _LEAST_EXPLAINED:
         return None
@@ -107,14 +106,22 @@ def measure_lattice(page: np.ndarray, grid: Grid) -> Lattice | None:
     return lattice if misses < _MOST_MISSES * np.mean(2 * blocks.gray * (1 - blocks.gray)) else None
 
 
-def _tile(page: np.ndarray, grid: Grid, samples: int) -> Lattice | None:
-    """The period that `estimate_screen` finds, if it repeats often enough to be measured."""
-    with contextlib.suppress(ValueError):  # It shows no period.
-        rows, cols = screen_of(page, grid, None).period
-        if samples >= _LEAST_REPEATS * rows * cols:
-            is_rough = samples < _MANY_REPEATS * rows * cols
-            return Lattice(np.empty((rows, cols)), np.diag([1 / rows, 1 / cols]), is_rough)
-    return None
+def _tile(page: np.ndarray, grid: Grid, blocks: _Blocks) -> Lattice | None:
+    """The period that `estimate_screen` finds, if it repeats often enough to be measured.
+
+    That may be a multiple of the true one, whose cells are then seen far more often.
+    """
+    try:
+        period, samples = np.array(screen_of(page, grid, None).period), blocks.dots.size
+    except ValueError:  # It shows no period.
+        return None
+    shapes = (period // n for n in range(1, max(period.min(), 2)) if not (period % n).any())
+    tiles = [
+        Lattice(np.empty(shape), np.diag(1 / shape), bool(samples < _MANY_REPEATS * shape.prod()))
+        for shape in shapes
+        if samples >= _LEAST_REPEATS * shape.prod()
+    ]
+    return max(tiles, key=functools.partial(_explained, blocks=blocks), default=None)
 
 
 def _drifting(blocks: _Blocks) -> Lattice | None:

@@ -160,7 +160,8 @@ def _guesses(own: np.ndarray, known: Knowledge, experts: Experts) -> Iterator[_G
             yield _Guess(Recipe(name), thresholds=lattice.table, waves=lattice.waves)
     if known.may_be_print:
         return
-    if known.family in ("error_diffusion", None) and KERNEL in experts and not known.screens:
+    # A kernel can be read into any dots, and its expert may not notice.
+    if known.family == "error_diffusion" and KERNEL in experts and not known.screens:
         yield from _by_estimate(own, known, experts)
     if known.family != recipes.DOT_DIFFUSION and (known.family == "ordered" or not known.screens):
         yield _Guess(Recipe(recipes.STRANGE))
