@@ -19,7 +19,7 @@ KINDS = {
     "stochastic_clusters": "ordered",
     "circular_screen": "ordered",
 }
-"""The family of each kind that was also kept out of development."""
+"""The family of each kind. No network learnt from them."""
 
 _REACH = 3
 

@@ -41,7 +41,7 @@ TRIALS = {
     "resampled": "the 24 classes, resampled or rescanned, given no wrong name",
     "varied": "methods as programs vary them, given the right family",
     "hard_tones": "the 24 classes on very dark photos and ramps, given the right family",
-    "held_out": "three kinds kept out of training and development, given the right family",
+    "held_out": "three kinds kept out of training, given the right family",
 }
 _BY_KIND = "varied", "hard_tones", "held_out"
 _CONFIDENCES = 0, 0.6, 0.75, 0.9, 0.99, 1
