@@ -108,7 +108,7 @@ def _examples(photos: np.ndarray, random: np.random.Generator) -> Iterator[ScanE
         dots = diffusions.exact(gray, grids, serpentine, clamp and not wide)
     # The first few come again: mirrored, upside down or on their side, and with the other scan.
     turns = random.choice([*ORIENTATIONS[1:], "flip_left_right", "flip_left_right"], 12)
-    dots = np.stack([*dots, *map(orient, dots, turns, strict=True)]) > 0
+    dots = np.stack([*dots, *map(orient, dots, turns, strict=False)]) > 0
     sides = random.integers(48, dot_moments.SIDE, (len(dots), 2))
     sides[random.random(len(dots)) > _CROPPED] = dot_moments.SIDE
     sums = np.asarray(dot_moments.band_sums(dots, sides))
