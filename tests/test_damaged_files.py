@@ -186,8 +186,10 @@ def test_damaged_images(suffix, command, monkeypatch):
         )
         assert restored == status == len([line for line in errors if "left alone" not in line])
         if not status:
-            with Image.open("out.tif") as book:
-                assert len([page.load() for page in ImageSequence.Iterator(book)]) == len(answers)
+            if Path("out.tif").read_bytes() != content:  # A file left alone keeps its damage.
+                with Image.open("out.tif") as book:
+                    loaded = [page.load() for page in ImageSequence.Iterator(book)]
+                assert len(loaded) == len(answers)
             Path("out.tif").unlink()
         assert not list(Path().glob("*out*"))
     assert statuses == {0, 1}
