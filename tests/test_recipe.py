@@ -157,6 +157,15 @@ def test_recovers_a_newly_drawn_screen(period):
     assert np.mean((np.asarray(hj.halftone(GRAY, estimate.spec)) > 0) == dots) > 0.96
 
 
+@pytest.mark.parametrize("period", [(4, 4), (6, 6), (9, 4), (10, 7)])
+@pytest.mark.parametrize("photo", ["grass", "gravel"])
+def test_a_period_is_no_multiple_of_the_true_one(period, photo):
+    gray = np.asarray(Image.fromarray(getattr(data, photo)()).resize((256, 256)))
+    ranks = np.random.default_rng(0).permutation(np.prod(period)).reshape(period)
+    dots = np.tile(ranks + 0.5, (64, 64))[:256, :256] / ranks.size < gray / 255
+    assert hj.estimate_screen(dots).period == period
+
+
 def test_reports_the_phase_of_a_cropped_screen():
     estimate = hj.estimate_screen(np.asarray(hj.halftone(GRAY, "bayer_8"))[3:, 6:])
     assert (estimate.period, estimate.phase) == ((8, 8), (5, 2))

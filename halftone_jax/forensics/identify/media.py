@@ -132,8 +132,7 @@ def _is_line_art(crop: np.ndarray, area: Area, dots: Identification, screens: Sc
     """An even tone, or a tangle of no sure family, counts only as dots that leave no doubt."""
     if not dots.grid or len(dots.grid.grays) != 2:
         return False
-    is_light = dots.grid.dots(strongest_channel(crop)) > 0
-    if dots.family == "ordered" and not screens and is_speckle(is_light, dots, [area]):
+    if dots.family == "ordered" and not screens and is_speckle(crop, dots, [area]):
         return True
     is_likely_screen = dots.family == "ordered" and dots.confidence > _SURE_FIT
     is_orderly = dots.method or screens or is_likely_screen
@@ -143,16 +142,20 @@ def _is_line_art(crop: np.ndarray, area: Area, dots: Identification, screens: Sc
     if _is_some_method(dots) and not is_tangle:
         return False
     pitch = screens[0].pitch / dots.grid.scale if screens else 0
+    is_light = dots.grid.dots(strongest_channel(crop)) > 0
     return is_flat(is_light, pitch) and (
         area.confidence < _SURE_TINT or has_strokes(is_light, pitch)
     )
 
 
-def is_speckle(is_light: np.ndarray, dots: Identification, areas: Sequence[Area]) -> bool:
+def is_speckle(crop: np.ndarray, dots: Identification, areas: Sequence[Area]) -> bool:
     """An edge filter's specks pass for a screen without a period, but not for clean dots."""
     is_blurred = bool(areas) and all(area.medium == "resampled" for area in areas)
     is_unsure = dots.scale == 1 and not dots.method and dots.confidence < _CLEAR_FAMILY
-    return is_blurred and is_unsure and not shows_a_picture(is_light, least_cover=0.6)
+    if not (is_blurred and is_unsure):
+        return False
+    gray = strongest_channel(crop)
+    return not shows_a_picture(gray > gray.mean(), least_cover=0.6)
 
 
 def _is_code(crop: np.ndarray, dots: Identification) -> bool:

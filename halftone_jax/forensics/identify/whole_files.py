@@ -42,9 +42,7 @@ def filling_area(gray: np.ndarray, grid: Grid, layout: Layout, model: Identifier
     ):
         return None
     is_backed = (
-        layout.areas
-        and answer.confidence > _LIKELY
-        and not is_speckle(gray > gray.mean(), answer, layout.areas)
+        layout.areas and answer.confidence > _LIKELY and not is_speckle(gray, answer, layout.areas)
     )
     if not (is_backed or _is_evidence(gray, answer)):
         return None

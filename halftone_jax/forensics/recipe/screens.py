@@ -6,6 +6,8 @@ lighter than its threshold.
 """
 
 import dataclasses
+import itertools
+import math
 
 import numpy as np
 from jax.typing import ArrayLike
@@ -22,6 +24,7 @@ _LEAST_REPEATS = 4
 _PICTURE_BLUR = 3.0  # What survives a Gaussian this wide is taken for the picture.
 _CELL_COST = 12.0  # A larger tile must explain this many times more than noise would.
 _LEAST_EXPLAINED = 0.08  # Of the dots' variance.
+_LIKENESS = 0.2  # A correlation that the picture alone seldom gives.
 _LEAST_WAVE = 0.05  # Of a tile's variance, for one wave to set its angle.
 
 
@@ -53,7 +56,8 @@ def estimate_screen(halftone: ArrayLike) -> ScreenEstimate:
     """Recovers the screen of an ordered dither [height, width]. Not for use under `jit`.
 
     A screen that `identify` knows comes back exact. Any other is measured, and must repeat at
-    least four times each way; cells whose tones the picture lacks cannot be put in order.
+    least four times each way; cells whose tones the picture lacks cannot be put in order. A
+    picture that itself repeats, as bricks do, can give a multiple of the period.
 
     Raises:
         ValueError: If the image is tiny, has no dots, or shows no period.
@@ -73,8 +77,7 @@ def screen_of(page: np.ndarray, grid: Grid, thresholds: np.ndarray | None) -> Sc
 def measure_ranks(dots: np.ndarray) -> np.ndarray:
     """The order in which the cells of one period turn white, from gray indices."""
     rows, cols = _period(dots)
-    whole = dots[: len(dots) // rows * rows, : dots.shape[1] // cols * cols]
-    lightness = whole.reshape(-1, rows, whole.shape[1] // cols, cols).mean((0, 2))
+    lightness = _as_tiles(dots, rows, cols).mean((0, 2))
     return np.argsort(-lightness, axis=None, kind="stable").argsort().reshape(rows, cols)
 
 
@@ -96,8 +99,8 @@ def _period(dots: np.ndarray) -> tuple[int, int]:
     size = [2 * length for length in dots.shape]  # So that no offset wraps round.
     squares = np.fft.fftfreq(size[0])[:, None] ** 2 + np.fft.rfftfreq(size[1]) ** 2
     high_pass = 1 - np.exp(-2 * (np.pi * _PICTURE_BLUR) ** 2 * squares)
-    power = abs(np.fft.rfft2(dots - dots.mean(), size) * high_pass) ** 2
-    products = np.fft.irfft2(power, size)
+    spectrum = np.fft.rfft2(dots - dots.mean(), size) * high_pass
+    products = np.fft.irfft2(abs(spectrum) ** 2, size)
     variance = products[0, 0] / dots.size
 
     (down, pairs_down), (across, pairs_across) = map(_lattices, dots.shape)
@@ -109,7 +112,30 @@ def _period(dots: np.ndarray) -> tuple[int, int]:
         raise ValueError("the dots show no period, so no screen made them, or too little of one")
     # Without any picture there is no noise to break ties with the multiples of the period.
     rows, cols = divmod(int((scores - 1e-5 * variance * cells**0.5).argmax()), scores.shape[1])
-    return rows + 1, cols + 1
+    detail = np.fft.irfft2(spectrum, size)[: len(dots), : dots.shape[1]]
+    return _shortest(detail, rows + 1, cols + 1)
+
+
+def _shortest(detail: np.ndarray, rows: int, cols: int) -> tuple[int, int]:
+    """The least divisor of a period that leaves over nothing but the picture's own noise.
+
+    What a screen leaves over is alike in two sets of tiles that share no row or column.
+    """
+    tiles = _as_tiles(detail, rows, cols)
+    folds = [tiles[start::2, :, start::2].mean((0, 2)) for start in (0, 1)]
+    divisors = ([n for n in range(1, side + 1) if not side % n] for side in (rows, cols))
+    for period in sorted(itertools.product(*divisors), key=math.prod)[:-1]:
+        parts = (_as_tiles(fold, *period) for fold in folds)
+        one, other = (part - part.mean((0, 2), keepdims=True) for part in parts)
+        if np.mean(one * other) <= _LIKENESS * np.mean(one**2 + other**2) / 2:
+            return period
+    return rows, cols
+
+
+def _as_tiles(plane: np.ndarray, rows: int, cols: int) -> np.ndarray:
+    """[tile row, rows, tile column, cols], without the tiles that an edge cuts."""
+    whole = plane[: len(plane) // rows * rows, : plane.shape[1] // cols * cols]
+    return whole.reshape(-1, rows, whole.shape[1] // cols, cols)
 
 
 def _lattices(length: int) -> tuple[np.ndarray, np.ndarray]:

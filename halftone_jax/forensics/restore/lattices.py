@@ -88,7 +88,7 @@ def measure_lattice(page: np.ndarray, grid: Grid) -> Lattice | None:
     tops, lefts = (starts[:, None, None] for starts in corners.T)
     blocks = _Blocks(dots, tops + rows, lefts + cols, _blur(dots, _WIDE))
 
-    drifting, tile = _drifting(blocks), _tile(page, grid, blocks)
+    drifting, tile = _drifting(blocks), _tile(page, grid, dots.size)
     scores = [_explained(lattice, blocks) if lattice else 0 for lattice in (drifting, tile)]
     if max(scores) < _LEAST_EXPLAINED:
         return None
@@ -106,22 +106,15 @@ def measure_lattice(page: np.ndarray, grid: Grid) -> Lattice | None:
     return lattice if misses < _MOST_MISSES * np.mean(2 * blocks.gray * (1 - blocks.gray)) else None
 
 
-def _tile(page: np.ndarray, grid: Grid, blocks: _Blocks) -> Lattice | None:
-    """The period that `estimate_screen` finds, if it repeats often enough to be measured.
-
-    That may be a multiple of the true one, whose cells are then seen far more often.
-    """
+def _tile(page: np.ndarray, grid: Grid, samples: int) -> Lattice | None:
+    """The period that `estimate_screen` finds, if it repeats often enough to be measured."""
     try:
-        period, samples = np.array(screen_of(page, grid, None).period), blocks.dots.size
+        period = np.array(screen_of(page, grid, None).period)
     except ValueError:  # It shows no period.
         return None
-    shapes = (period // n for n in range(1, max(period.min(), 2)) if not (period % n).any())
-    tiles = [
-        Lattice(np.empty(shape), np.diag(1 / shape), bool(samples < _MANY_REPEATS * shape.prod()))
-        for shape in shapes
-        if samples >= _LEAST_REPEATS * shape.prod()
-    ]
-    return max(tiles, key=functools.partial(_explained, blocks=blocks), default=None)
+    if (repeats := samples / period.prod()) < _LEAST_REPEATS:
+        return None
+    return Lattice(np.empty(period), np.diag(1 / period), bool(repeats < _MANY_REPEATS))
 
 
 def _drifting(blocks: _Blocks) -> Lattice | None:
