@@ -7,6 +7,10 @@ import pytest
 jax.config.update("jax_numpy_rank_promotion", "raise")
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"  # For the programs that tests start.
 
+# Compiling is most of the suite's time, and LLVM's later passes are a third of that. XLA's own
+# passes stay on, and the tests that start the command leave this out.
+os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=1 {os.environ.get('XLA_FLAGS', '')}"
+
 # Tracing makes many small objects and notes each one's call stack, which pytest has made deep.
 gc.set_threshold(100_000, 20, 50)
 jax.config.update("jax_traceback_in_locations_limit", 0)

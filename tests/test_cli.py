@@ -58,7 +58,7 @@ def start(line, setup="", **options):
     """The entry point in a process of its own, with its cache under the current folder."""
     code = f"{setup}\nfrom halftone_jax.cli.start import start; start()"
     environment = {**os.environ, "PYTHONPATH": str(ROOT), "XDG_CACHE_HOME": os.path.abspath("home")}
-    for name in ("JAX_COMPILATION_CACHE_DIR", "PYTHONWARNINGS"):
+    for name in ("JAX_COMPILATION_CACHE_DIR", "PYTHONWARNINGS", "XLA_FLAGS"):
         environment.pop(name, None)
     arguments = [sys.executable, "-c", code, *line.split()]
     return subprocess.Popen(
