@@ -51,12 +51,15 @@ class Draw(NamedTuple):
     tile: np.ndarray | None = None
 
 
-def draw(random: Random, kind: str, gray: np.ndarray) -> list[Draw]:
-    """A halftone of each uint8 picture [n, height, width], by methods of one of the `KINDS`."""
+def draw(random: Random, kind: str, gray: np.ndarray, **options: str) -> list[Draw]:
+    """A halftone of each uint8 picture [n, height, width], by methods of one of the `KINDS`.
+
+    The two kinds with a moving threshold take the name of a `kernel` to use for all.
+    """
     family, make = _KINDS[kind]
     return [
         made._replace(dots=made.dots.astype(np.uint8), kind=kind, family=family)
-        for made in make(random, gray)
+        for made in make(random, gray, **options)
     ]
 
 
@@ -178,7 +181,7 @@ def _new_table(random: Random) -> np.ndarray:
     return np.concatenate([half.T, half.T[::-1]])
 
 
-def _modulated(random: Random, gray: np.ndarray) -> list[Draw]:
+def _modulated(random: Random, gray: np.ndarray, kernel: str = "") -> list[Draw]:
     """The threshold moves with white noise, blue noise or a screen."""
 
     def plane() -> np.ndarray:
@@ -188,10 +191,10 @@ def _modulated(random: Random, gray: np.ndarray) -> list[Draw]:
         screen = random.choice(["bayer_4", "bayer_8", "dbs_screen", "dbs_screen", "clustered_4"])
         return 0.6 * strength * (random_screens.laid(_tile(screen), gray.shape[1:]) - 0.5)
 
-    return _thresholded(random, gray, 127.5 + np.stack([plane() for _ in gray]))
+    return _thresholded(random, gray, 127.5 + np.stack([plane() for _ in gray]), kernel)
 
 
-def _edge_enhanced(random: Random, gray: np.ndarray) -> list[Draw]:
+def _edge_enhanced(random: Random, gray: np.ndarray, kernel: str = "") -> list[Draw]:
     """The threshold falls with the input (Eschbach and Knox, 1991), or with its detail."""
 
     def plane(picture: np.ndarray) -> np.ndarray:
@@ -200,14 +203,17 @@ def _edge_enhanced(random: Random, gray: np.ndarray) -> list[Draw]:
         blurred = ndimage.uniform_filter(picture, int(random.choice([3, 5, 7])))
         return random.uniform(0.5, 4) * (picture - blurred)
 
-    return _thresholded(random, gray, 127.5 - np.stack([*map(plane, gray.astype(np.float32))]))
+    planes = np.stack([*map(plane, gray.astype(np.float32))])
+    return _thresholded(random, gray, 127.5 - planes, kernel)
 
 
-def _thresholded(random: Random, gray: np.ndarray, thresholds: np.ndarray) -> list[Draw]:
-    """Mostly by the catalog's kernels, and most often by Floyd and Steinberg's."""
-    serpentine = bool(random.random() < 0.35)
-    usual = [name for name, kernel in KERNELS.items() if kernel.serpentine == serpentine]
-    choices = [*usual, *usual[:1] * 8, *usual[1:3], *[None] * 4]
+def _thresholded(
+    random: Random, gray: np.ndarray, thresholds: np.ndarray, kernel: str
+) -> list[Draw]:
+    """Without a `kernel`, mostly by the catalog's, and most often by Floyd and Steinberg's."""
+    serpentine = KERNELS[kernel].serpentine if kernel else bool(random.random() < 0.35)
+    usual = [name for name, spec in KERNELS.items() if spec.serpentine == serpentine]
+    choices = [kernel] if kernel else [*usual, *usual[:1] * 8, *usual[1:3], *[None] * 4]
     names = [choices[k] for k in random.integers(len(choices), size=len(gray))]
     grids = np.stack([_GRIDS[name] if name else _other_kernel(random) for name in names])
     planes = thresholds.astype(np.float32)
@@ -274,7 +280,7 @@ def _tile(name: str) -> np.ndarray:
     return screen.tile.astype(np.float32)
 
 
-_KINDS: dict[str, tuple[str, Callable[[Random, np.ndarray], list[Draw]]]] = {
+_KINDS: dict[str, tuple[str, Callable[..., list[Draw]]]] = {
     "dbs": ("iterative", _searched),
     "fourier_search": ("iterative", _fourier_searched),
     "variable_kernel": ("error_diffusion", _variable),

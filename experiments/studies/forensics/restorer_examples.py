@@ -28,7 +28,7 @@ AT_ONCE = 16
 _DRAWN, _HARD_TONES, _TYPE_BEFORE, _TYPE_AFTER = 0.04, 0.4, 0.03, 0.02
 _CLAMPED = 0.3  # Of Floyd-Steinberg's dots, as Pillow and ImageMagick make them.
 _KERNEL_ERROR, _THRESHOLD_ERROR = 0.012, 0.1  # Of `estimate_kernel`, and of a measured screen.
-_MISFITS = 0.08
+_MISFITS, _OWN_VARIANTS = 0.08, 0.1
 _MARGIN = 6
 _BY_WEIGHTS = recipes.KERNEL, recipes.VARIED_KERNEL
 _WITH_LEVELS = ("floyd_steinberg", "jarvis", "floyd_steinberg_serpentine", "bayer_8", "dbs_screen")
@@ -109,6 +109,8 @@ def sources_for(
     made = {source(functools.partial(make, name)): share for name, share in shares.items()}
     if checked:
         made[source(functools.partial(misfits, checked))] = _MISFITS * sum(checked.values())
+    if len(names) == 1 and names[0] in KERNELS:  # These get its name, so it must notice them.
+        made[source(functools.partial(_own_variants, names[0]))] = _OWN_VARIANTS
     return made  # type: ignore[return-value]
 
 
@@ -216,6 +218,12 @@ def _near_misses(random: Random, gray: np.ndarray) -> list[Labelled]:
 
 def _unvaried(name: str, random: Random, gray: np.ndarray) -> list[Labelled]:
     return [Labelled(dots, Recipe.named(name)) for dots in _by_name(random, gray, name)]
+
+
+def _own_variants(name: str, random: Random, gray: np.ndarray) -> list[Labelled]:
+    kind = "edge_enhanced" if random.random() < 0.6 else "modulated_threshold"
+    draws = varied_methods.draw(random, kind, gray, kernel=name)
+    return [Labelled(draw.dots, Recipe.named(name), fits=False) for draw in draws]
 
 
 def _is_checked(name: str) -> bool:
