@@ -110,7 +110,8 @@ def _to_palette(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
 
 
 def _gradient(gray: np.ndarray, dots: np.ndarray) -> Callable[[], Any]:
-    gradient = jax.jit(jax.grad(lambda image: hj.soft_halftone(image, "jarvis").var()))
+    soft_halftone = hj.soft_halftone  # Imported inside the trace, it would be traced twice.
+    gradient = jax.jit(jax.grad(lambda image: soft_halftone(image, "jarvis").var()))
     return functools.partial(gradient, gray / np.float32(255))
 
 
