@@ -12,6 +12,8 @@ import halftone_jax as hj
 from halftone_jax.methods import catalog, tables
 from halftone_jax.methods.halftoning import halftone_any_size
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 FLATS = [0, 255, 26, 77, 128, 200]
 SIDE = 96
 ONE_PER_ENGINE = [

@@ -4,6 +4,7 @@ import itertools
 from pathlib import Path
 
 import numpy as np
+import pytest
 from skimage import data
 
 import halftone_jax as hj
@@ -13,6 +14,8 @@ from experiments.studies.forensics import screen_names
 from halftone_jax.cli.main import main
 from halftone_jax.data import diffusions
 from halftone_jax.methods.diffusion.tap_grid import weights_of
+
+pytestmark = pytest.mark.usefixtures("unoptimised")
 
 ROOT = Path(__file__).parents[1]
 PHOTO = data.camera()[::2, ::2].copy()

@@ -13,6 +13,8 @@ import halftone_jax as hj
 from halftone_jax.core.pixels import with_ones_as_white
 from halftone_jax.methods.halftoning import halftone_any_size
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 GRAY = np.random.default_rng(0).integers(0, 256, (2, 32, 32), np.uint8)
 NETWORK = hj.CNN(3, widths=(2,), hidden=4, rngs=nnx.Rngs(0))
 OF_DOTS = {

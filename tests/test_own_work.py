@@ -19,6 +19,8 @@ from experiments.studies.forensics import restoration
 from halftone_jax.cli.main import main
 from halftone_jax.models import patch_classifier
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 ROOT = Path(__file__).parents[1]
 SECTIONS = dict(
     re.findall(r"^## (.*)\n((?:(?!## ).*\n)*)", (ROOT / "docs/own_work.md").read_text(), re.M)

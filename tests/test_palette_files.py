@@ -18,6 +18,8 @@ from halftone_jax import images
 from halftone_jax.cli.main import main
 from halftone_jax.images import ImageError, IndexedPage, Page, palettes, resizing
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 RGB = data.astronaut()[:210:10, 100:390:10].copy()
 GRAY = RGB[..., 1].copy()
 COLOURS = np.uint8([[255, 255, 255], [255, 136, 0], [0, 0, 0], [17, 34, 187], [0, 170, 0]])

@@ -15,6 +15,8 @@ import halftone_jax as hj
 from halftone_jax.methods import halftoning
 from halftone_jax.methods.halftoning import halftone_any_size, palette_indices
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 SHAPE = (19, 75, 3)  # Enough for the wavefront, with a ragged last block and round.
 PANEL = hj.Palette(
     [(26, 13, 35), (185, 202, 205), (202, 184, 0), (121, 9, 0), (0, 69, 139), (40, 82, 57)],

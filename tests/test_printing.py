@@ -9,6 +9,8 @@ from halftone_jax.data import printing
 from halftone_jax.data.distortions import distort
 from halftone_jax.data.printing import Press, Scanner
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 KEY = jax.random.key(0)
 SIDE = 96
 NOISE = np.random.default_rng(0).random((40, 56), np.float32)

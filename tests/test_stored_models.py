@@ -11,6 +11,8 @@ import halftone_jax as hj
 from halftone_jax.core import storage
 from halftone_jax.models import patch_classifier
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 DATA = Path(__file__).parent / "data"
 PHOTO = data.camera()[100:228, 200:328]
 

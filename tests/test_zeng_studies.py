@@ -19,6 +19,8 @@ from halftone_jax import pair_classifier, plots
 from halftone_jax.core import backend
 from halftone_jax.data import photos
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 CONFIGS = Path(__file__).parents[1] / "experiments" / "configs"
 CLASSES = ["floyd_steinberg", "stevenson_arce"]
 TINY = ["--size=64", "--max_photos=24", f"--classes={','.join(CLASSES)}"]
