@@ -98,7 +98,8 @@ def two_processes():
     [(lambda: [["--cpu_devices=4"]], 4), (two_processes, 2)],
     ids=["4", "2"],
 )
-def test_more_devices_give_the_same_result(short_run, tmp_path, launches, devices):
+def test_more_devices_give_the_same_result(short_run, tmp_path, monkeypatch, launches, devices):
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
     command = [sys.executable, "-m", "experiments.run", *SHORT_RUN, f"--output_dir={tmp_path}"]
     workers = [subprocess.Popen([*command, *flags], cwd=ROOT) for flags in launches()]
     try:

@@ -37,7 +37,10 @@ def test_a_model_trained_on_own_classes_names_them(tmp_path):
     assert hj.identify(hj.halftone(PHOTO, "void_and_cluster"), model).method is None
 
 
-def test_the_trials_score_the_shipped_model(tmp_path):
+def test_the_trials_score_the_shipped_model(tmp_path, monkeypatch):
+    few = (*hj.GUO_CLASSES[::3], "jarvis", "stucki", "bayer_2")  # Each costs a compilation.
+    monkeypatch.setattr(hj, "GUO_CLASSES", few[:-1])
+    monkeypatch.setattr(hj, "METHODS", {name: hj.METHODS[name] for name in few})
     (tmp_path / "labels.csv").write_text("file,method\nsome/a.png,jarvis\nsome/b.png,stucki\n")
     (tmp_path / "some").mkdir()
     assert (

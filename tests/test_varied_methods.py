@@ -109,3 +109,12 @@ def test_hard_tones_include_very_dark_pictures():
     means = varied_methods.with_hard_tones(np.random.default_rng(4), GRAY[[0] * 200]).mean((1, 2))
     assert (means < 25).sum() >= 5
     assert 150 < (means == GRAY[0].mean()).sum() < 190
+
+
+@pytest.mark.parametrize("kind", ["edge_enhanced", "modulated_threshold"])
+def test_a_moving_threshold_takes_a_given_kernel(kind):
+    gray = np.full((2, 32, 32), 90, np.uint8)
+    for draw in varied_methods.draw(np.random.default_rng(0), kind, gray, kernel="burkes"):
+        assert (draw.method, draw.serpentine) == ("burkes", False)
+        np.testing.assert_allclose(draw.weights[0, 4:6], [8 / 32, 4 / 32])
+        assert draw.dots.mean() == pytest.approx(90 / 255, abs=0.02)

@@ -221,8 +221,11 @@ def _unvaried(name: str, random: Random, gray: np.ndarray) -> list[Labelled]:
 
 
 def _own_variants(name: str, random: Random, gray: np.ndarray) -> list[Labelled]:
-    kind = "edge_enhanced" if random.random() < 0.6 else "modulated_threshold"
-    draws = varied_methods.draw(random, kind, gray, kernel=name)
+    if name.startswith("floyd_steinberg") and random.random() < 0.3:
+        draws = varied_methods.draw(random, "output_feedback", gray)
+    else:
+        kind = "edge_enhanced" if random.random() < 0.6 else "modulated_threshold"
+        draws = varied_methods.draw(random, kind, gray, kernel=name)
     return [Labelled(draw.dots, Recipe.named(name), fits=False) for draw in draws]
 
 
