@@ -59,7 +59,8 @@ HEAVY: dict[str, tuple[int, Schedule]] = {
     "table_2": (20, _patches),
     "unditherer": (50, lambda photos: {"pictures": 4 * photos, "steps": photos}),
 }
-_WITHOUT_PHOTOS = {"evaluate", "real_scans", "restorer_further"}  # They need a model or scans.
+# They need a model or scans.
+_WITHOUT_PHOTOS = {"evaluate", "real_scans", "restorer_experts", "restorer_further"}
 
 
 def _cell(name: str, count: int, schedule: Schedule, photos: Path) -> str:
