@@ -128,7 +128,7 @@ def _shortest(detail: np.ndarray, rows: int, cols: int) -> tuple[int, int]:
         parts = (_as_tiles(fold, *period) for fold in folds)
         one, other = (part - part.mean((0, 2), keepdims=True) for part in parts)
         if np.mean(one * other) <= _LIKENESS * np.mean(one**2 + other**2) / 2:
-            return period
+            return period[0], period[1]
     return rows, cols
 
 
