@@ -49,11 +49,8 @@ def test_flat_tones_and_jit(name):
     means = np.asarray(dots)[:-1].mean((1, 2))
     np.testing.assert_allclose(means / 255, np.divide(FLATS, 255), atol=tone_tolerance(name))
     assert len(np.unique(dots)) == getattr(hj.METHODS[name], "levels", 2)
-    alone = jax.jit(hj.halftone).trace(batch[-1], hj.METHODS[name])
-    assert (alone.out_info.shape, alone.out_info.dtype) == ((SIDE, SIDE), np.uint8)
-    if name in (*ONE_PER_ENGINE, "stevenson_arce", "ostromoukhov"):
-        alone = alone.lower().compile()(batch[-1], hj.METHODS[name])
-        np.testing.assert_array_equal(alone, dots[-1], strict=True)
+    alone = jax.jit(hj.halftone)(batch[-1], hj.METHODS[name])
+    np.testing.assert_array_equal(alone, dots[-1], strict=True)
 
 
 @pytest.mark.parametrize("name", hj.METHODS)
