@@ -1,10 +1,15 @@
 """A figure over several seeds: its mean and spread, and whether two settings differ or tie."""
 
+import functools
 import itertools
-from collections.abc import Sequence
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import special
+
+from experiments.reports import Report, Table
 
 LEVEL = 0.05
 EXPLANATION = (
@@ -16,6 +21,17 @@ TIES = (
     "can miss a small difference."
 )
 _FLIPS = 10_000
+
+
+def rates_at(results: Sequence[Mapping[str, Any]], *path: str | int) -> list[float]:
+    """From each seed's results.json, the value of the `Accuracy` that these keys lead to."""
+    return [functools.reduce(operator.getitem, (*path, "value"), run) for run in results]
+
+
+def report(results: Sequence[Mapping[str, Any]], tables: Sequence[Table], *notes: str) -> Report:
+    """What a study's `over_seeds` returns."""
+    counts = f"{results[0]['photos']['count']} photos. Seeds: {len(results)}."
+    return Report({}, tables, [counts, EXPLANATION, *notes])
 
 
 def percent(rates: Sequence[float], digits: int = 2) -> str:

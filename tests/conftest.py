@@ -1,4 +1,6 @@
 import gc
+import importlib
+import json
 import os
 
 import jax
@@ -28,3 +30,25 @@ def unoptimised():
     jax.config.update("jax_disable_most_optimizations", True)
     yield
     jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture
+def over_two_seeds():
+    """The rows of a study's tables over a run's results, and a copy that is ten points worse."""
+
+    from experiments import settings
+    from experiments.runner import launch
+
+    def worsen(entry):
+        return entry | {"value": entry["value"] - 0.1} if "low" in entry else entry
+
+    def tables(results):
+        study = importlib.import_module(launch.STUDIES[results["study"]])
+        values = settings.define_flags(study.Settings)
+        for name, text in results["flags"].items():
+            values[name].parse(text)
+        worse = json.loads(json.dumps(results), object_hook=worsen)
+        report = study.over_seeds(settings.from_flags(study.Settings, values), [results, worse])
+        return [[list(row) for row in table.rows] for table in report.tables]
+
+    return tables

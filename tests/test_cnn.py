@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import jax
@@ -8,7 +9,7 @@ from flax import nnx
 
 import halftone_jax as hj
 from halftone_jax.core import storage
-from halftone_jax.models import cnn, networks, patch_classifier
+from halftone_jax.models import cnn, half_layers, networks, patch_classifier
 
 STORED = Path(__file__).parent / "data" / "patch_classifier_v1.npz"
 
@@ -48,6 +49,38 @@ def test_logits_and_gradients_match_flaxs_layers(shape):
         scale = np.abs(expected).max()
         assert scale > 0
         np.testing.assert_allclose(actual, expected, atol=2e-4 * scale)
+
+
+@pytest.mark.parametrize(("size", "channels"), [(3, (1, 4, 3)), (5, (2, 3)), (2, (3, 2, 2))])
+def test_half_precision_is_exact_on_small_whole_numbers(size, channels):
+    random = np.random.default_rng(size)
+
+    def draw(*shape):
+        return random.choice(np.float32([-1, 0, 1]), shape, p=[0.25, 0.4, 0.35])
+
+    layers = [(draw(size, size, i, o), draw(o)) for i, o in itertools.pairwise(channels)]
+    shrinkage = len(layers) * (size - 1)
+    dense = draw((9 - shrinkage) * (12 - shrinkage) * channels[-1], 5)
+    inputs, slope = (draw(3, 9, 12, channels[0]), layers, dense), draw(3, 5)
+
+    def ours(images, layers, dense):
+        return half_layers.matmul(half_layers.convolve_stack(images, layers).reshape(3, -1), dense)
+
+    def plain(maps, layers, dense):
+        for kernel, bias in layers:
+            axes = "NHWC", "HWIO", "NHWC"
+            maps = jax.lax.conv_general_dilated(maps, kernel, (1, 1), "VALID", None, None, axes)
+            maps = jax.nn.relu(maps + bias[None, None, None])
+        return maps.reshape(3, -1) @ dense
+
+    def outcome(network, inputs):
+        outputs, pull_back = jax.vjp(network, *inputs)
+        return jax.tree.leaves((outputs, pull_back(slope)))
+
+    run = jax.jit(outcome, static_argnums=0)
+    for actual, expected in zip(run(ours, inputs), run(plain, inputs), strict=True):
+        assert expected.any()
+        np.testing.assert_array_equal(actual, expected)
 
 
 def test_the_default_is_the_papers_network():

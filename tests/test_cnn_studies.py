@@ -58,6 +58,20 @@ def test_a_run_learns_and_writes_everything(one_device):
     assert storage.kind_of(one_device / "srkda" / "model.npz") == "pair_classifier"
 
 
+def test_table_one_over_seeds_has_both_methods(one_device, over_two_seeds):
+    results = results_of(one_device)
+    rates = results["accuracy"], results["srkda"]["accuracy"]
+    [[*_, last]] = over_two_seeds(results)
+    assert last[:4] == ["all", 2, *(f"{100 * rate - 5:.2f} (7.07)" for rate in rates)]
+
+
+def test_half_precision_follows_the_full_run(short_run, tmp_path):
+    folder = launch.run([*SHORT_RUN, "--half_precision", f"--output_dir={tmp_path}"])
+    half, full = (results_of(run)["curves"][-1]["loss"] for run in (folder, short_run))
+    assert half != full and half == pytest.approx(full, rel=0.01)
+    assert not patch_classifier.load(folder / "model.npz").model.half_precision
+
+
 def test_other_flags_cannot_resume_it(one_device):
     with pytest.raises(ValueError, match=r"--kernel_size was '3' and is now '5'"):
         launch.run(

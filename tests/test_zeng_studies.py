@@ -36,6 +36,11 @@ def run_tiny(tmp_path):
     return run_config
 
 
+def averaged(accuracy):
+    """What `over_two_seeds` should show for it."""
+    return f"{100 * accuracy['value'] - 5:.2f} (7.07)"
+
+
 def test_srkda_reports_and_saves_a_model_that_works_on_other_sizes(run_tiny, tmp_path, capsys):
     results = run_tiny("srkda")
     assert results["accuracy"] >= 0.85
@@ -122,29 +127,36 @@ def test_unreadable_files_are_named_and_too_few_photos_refused(run_tiny, tmp_pat
     ("name", "sizes", "paper"),
     [("training_size", "14000,22000", "97.60"), ("training_size_small", "6000,10000", "100.00")],
 )
-def test_training_size(run_tiny, capsys, name, sizes, paper):
+def test_training_size(run_tiny, over_two_seeds, capsys, name, sizes, paper):
     results = run_tiny(name, f"--train_sizes={sizes}", "--matrices=m10", *ONE_SETTING)
     first, last = results["cells"]["F10 spectrum"]
     assert first["train"] < last["train"] == 48 - last["test"]
     assert results["accuracy"] > 0.75
     assert f"F10, paper    | {paper}" in capsys.readouterr().out
+    [[_, theirs, ours]] = over_two_seeds(results)
+    assert theirs[:2] == ["F10, paper", paper]
+    assert ours == ["F10 spectrum", averaged(first["accuracy"]), averaged(last["accuracy"])]
 
 
-def test_template_size(run_tiny):
+def test_template_size(run_tiny, over_two_seeds):
     results = run_tiny("template_size", "--sides=5,11", "--matrices=m10", *ONE_SETTING)
     assert [len(cells) for cells in results["cells"].values()] == [2, 2]
+    [[_, row]] = over_two_seeds(results)
+    assert row == [11, *(averaged(cells[1]["accuracy"]) for cells in results["cells"].values())]
     assert results["accuracy"] > 0.75
 
 
 @pytest.mark.parametrize(("name", "methods"), [("baselines", 11), ("timing", 5)])
-def test_baselines(run_tiny, name, methods):
-    means = run_tiny(name, "--train_sizes=19000", *ONE_SETTING)["means"]
+def test_baselines(run_tiny, over_two_seeds, name, methods):
+    results = run_tiny(name, "--train_sizes=19000", *ONE_SETTING)
+    means, [rows] = results["means"], over_two_seeds(results)
+    assert [row[:2] for row in rows] == [[name, averaged(mean)] for name, mean in means.items()]
     assert len(means) == methods
     assert all(accuracy["value"] > 0.6 for accuracy in means.values()), means
 
 
 @pytest.mark.parametrize(("name", "rows"), [("noise", 8), ("noise_baselines", 16)])
-def test_noise(run_tiny, name, rows):
+def test_noise(run_tiny, over_two_seeds, name, rows):
     results = run_tiny(name, "--variances=0.01,100", "--train_sizes=19000", *ONE_SETTING)
     assert len(results["rows"]) == rows
     faint, drowned = (
@@ -152,20 +164,26 @@ def test_noise(run_tiny, name, rows):
         for v in (0.01, 100)
     )
     assert faint > 0.75 > drowned
+    by_size, by_condition = over_two_seeds(results)
+    first, second = (averaged(row["cells"][0]["accuracy"]) for row in results["rows"][:2])
+    assert [by_size[0], by_size[-1]] == [["0.01", first], ["100", second]]
+    assert by_condition[0][1:] == ["real", "noise", first, second]
 
 
-def test_attacks(run_tiny):
+def test_attacks(run_tiny, over_two_seeds):
     results = run_tiny("attacks", "--attacks=scale:2", "--radius=5", *ONE_SETTING)
-    assert (
-        results["trained_with"]["scale:2"]["value"] > results["trained_without"]["scale:2"]["value"]
-    )
+    prepared, unprepared = (results[key]["scale:2"] for key in ("trained_with", "trained_without"))
+    assert prepared["value"] > unprepared["value"]
+    assert over_two_seeds(results)[0][1] == ["scale:2", averaged(prepared), averaged(unprepared)]
 
 
-def test_class_matrices(run_tiny):
+def test_class_matrices(run_tiny, over_two_seeds):
     results = run_tiny("class_matrices", "--radius=1", "--outer=500")
     plain, whitened, best = (row["error"] for row in results["rows"] if row["matrix"] == "G10")
     assert whitened == pytest.approx(best, rel=0.05) and plain > whitened
     assert np.shape(results["matrices"]["G10"]) == (2, 3, 3)
+    row = results["rows"][5]
+    assert over_two_seeds(results)[0][5][3:] == [f"{best:.4f}", averaged(row["accuracy"])]
 
 
 @pytest.mark.parametrize("policy", [backend.CPU, backend.ACCELERATOR], ids=["cpu", "accelerator"])

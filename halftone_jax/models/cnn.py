@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 
 from halftone_jax import sharding
 from halftone_jax.core import backend, cores, jax_pixels, xla
-from halftone_jax.models import winograd
+from halftone_jax.models import half_layers, winograd
 
 PADDINGS = ("valid", "same")
 
@@ -30,6 +30,8 @@ class CNN(nnx.Module):
         padding: "valid" or "same". The paper does not say.
         hidden: The width of the first dense layer. The paper does not say.
         patch_size: The side of the input.
+        half_precision: Whether a CPU multiplies in bfloat16, unless the network pools or pads.
+            Weights stay float32, and a stored model does not keep this.
         rngs: The source of the initial weights.
     """
 
@@ -43,6 +45,7 @@ class CNN(nnx.Module):
         padding: str = "valid",
         hidden: int = 128,
         patch_size: int = 32,
+        half_precision: bool = False,
         rngs: nnx.Rngs,
     ) -> None:
         if not widths or min(classes, *widths, kernel_size, hidden, patch_size) < 1:
@@ -58,7 +61,7 @@ class CNN(nnx.Module):
                 f"{' with pooling' * pooling} leave nothing of a {patch_size}x{patch_size} patch"
             )
         self.widths, self.kernel_size, self.pooling = tuple(widths), kernel_size, pooling
-        self.padding, self.patch_size = padding, patch_size
+        self.padding, self.patch_size, self.half_precision = padding, patch_size, half_precision
         layer = functools.partial(
             nnx.Conv, padding=padding.upper(), kernel_init=_filters, rngs=rngs
         )
@@ -91,13 +94,15 @@ class CNN(nnx.Module):
         return cores.over_batch(logits, patches.shape[:-2], patches, work=128, item_bytes=memory)
 
     def _logits(self, patches: jax_pixels.Image) -> Float[Array, "*b classes"]:
-        if self.uses_winograd and self.padding == "valid" and not self.pooling:
-            features = _convolve(self._inputs(patches), self.convolutions)
+        is_stack = self.uses_winograd and self.padding == "valid" and not self.pooling
+        half = is_stack and self.half_precision
+        if is_stack:
+            features = _convolve(self._inputs(patches), self.convolutions, half=half)
         else:
             features = self.activations(patches)[-1]
         features = sharding.split_columns(features.reshape(-1, self.dense.in_features))
         kernel, bias = _weights(self.dense)
-        hidden = jax.nn.relu(xla.matmul(features, kernel) + bias[None])
+        hidden = jax.nn.relu((half_layers if half else xla).matmul(features, kernel) + bias[None])
         return self.output(hidden).reshape(*patches.shape[:-2], self.output.out_features)
 
     def activations(self, patches: jax_pixels.Image) -> list[Float[Array, "n _ _ _"]]:
@@ -177,8 +182,9 @@ def _filters(key: Array, shape: Sequence[int], dtype: Any = jnp.float32) -> Arra
     return nnx.initializers.lecun_normal()(key, matrix, dtype).reshape(shape)
 
 
-def _convolve(maps: Array, layers: Sequence[nnx.Conv] | nnx.List) -> Array:
-    return sharding.per_device(winograd.convolve_stack)(maps, list(map(_weights, layers)))
+def _convolve(maps: Array, layers: Sequence[nnx.Conv] | nnx.List, *, half: bool = False) -> Array:
+    stack = (half_layers if half else winograd).convolve_stack
+    return sharding.per_device(stack)(maps, list(map(_weights, layers)))
 
 
 def _weights(layer: nnx.Conv | nnx.Linear) -> tuple[Array, Array]:

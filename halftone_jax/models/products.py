@@ -26,18 +26,17 @@ def half_product(kernel: jax.Array, columns: jax.Array) -> jax.Array:
 
 def _forward(kernel: jax.Array, columns: jax.Array) -> tuple[jax.Array, tuple]:
     kernel, columns = kernel.astype(jnp.bfloat16), columns.astype(jnp.bfloat16)
-    return _times(lax.optimization_barrier(kernel.T), columns), (kernel, columns)
+    return times(lax.optimization_barrier(kernel.T), columns), (kernel, columns)
 
 
 def _backward(factors: tuple, slope: jax.Array) -> tuple[jax.Array, jax.Array]:
     (kernel, columns), slope = factors, slope.astype(jnp.bfloat16)
-    return _times(columns, slope, axis=1), _times(kernel, slope)
+    return times(columns, slope, (1, 1)), times(kernel, slope)
 
 
-def _times(left: jax.Array, right: jax.Array, axis: int = 0) -> jax.Array:
-    return jnp.tensordot(
-        left, right, (1, axis), precision="default", preferred_element_type=jnp.float32
-    )
+def times(left: jax.Array, right: jax.Array, axes: tuple[int, int] = (1, 0)) -> jax.Array:
+    """A product of bfloat16 matrices along one axis of each, with sums in float32."""
+    return jnp.tensordot(left, right, axes, precision="default", preferred_element_type=jnp.float32)
 
 
 half_product.defvjp(_forward, _backward)

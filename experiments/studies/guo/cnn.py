@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from experiments import hosts, metrics, mistakes
+from experiments import hosts, mistakes, repeats
 from experiments.datasets import PhotoReader
 from experiments.reports import Report, Table
 from experiments.runner import logs
@@ -109,7 +109,7 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         results,
         tables=[
             Table("Test halftones named right, % (95% interval)", ["Method", *rivals], rows),
-            *([] if settings.halftones else [_table_one(by_family, families)]),
+            *([] if settings.halftones else [_table_one(by_family, families, "95% interval")]),
         ],
         notes=[
             *reader.notes(),
@@ -134,6 +134,24 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     )
 
 
+def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
+    """Table I, with the CNN tested against SRKDA."""
+    families = settings.families()
+    paths = {"CNN": ("per_family",), "SRKDA": ("srkda", "per_family")}
+    rates = {
+        name: {family: repeats.rates_at(results, *path, family) for family in families}
+        for name, path in paths.items()
+        if name == "CNN" or settings.srkda
+    }
+    shown = {name: {f: repeats.percent(v) for f, v in own.items()} for name, own in rates.items()}
+    by_patch = repeats.percent([run["patch_accuracy"] for run in results])
+    notes = [f"Single test patches named right: {by_patch}%."]
+    if settings.srkda:
+        gain = repeats.difference(rates["CNN"]["all"], rates["SRKDA"]["all"])
+        notes += [f"The CNN's gain over SRKDA: {gain}.", repeats.TIES]
+    return repeats.report(results, [_table_one(shown, families, "spread")], *notes)
+
+
 def _fit_srkda(
     settings: Settings, features: Sequence[np.ndarray], sets: patch_sets.PatchSets
 ) -> srkda.Model:
@@ -143,11 +161,11 @@ def _fit_srkda(
 
 
 def _table_one(
-    rates: Mapping[str, Mapping[str, metrics.Accuracy]], families: Mapping[str, list[int]]
+    rates: Mapping[str, Mapping[str, object]], families: Mapping[str, list[int]], legend: str
 ) -> Table:
     paper = {family: f"{rate:g} on {count}" for family, (count, rate) in PAPER_TABLE_I.items()}
     return Table(
-        "Table I: by family, % (95% interval)",
+        f"Table I: by family, % ({legend})",
         ["Family", "Classes", *rates, "Paper, on its classes"],
         [
             [name, len(labels), *(column[name] for column in rates.values()), paper.get(name, "")]

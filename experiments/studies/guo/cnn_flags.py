@@ -113,6 +113,9 @@ class CnnSettings(PatchSettings):
         "Each training patch is shown mirrored at random, or in any of the eight orientations.",
         choices=tuple(AUGMENTATIONS),
     )
+    half_precision: bool = flag(
+        False, "Multiply in bfloat16: faster on a CPU with AMX, slower on one without bfloat16."
+    )
     report_every: int = flag(
         720, "Steps between checkpoints and points of the curves.", minimum=1, may_change=True
     )
@@ -126,6 +129,8 @@ class CnnSettings(PatchSettings):
                 f"--batch_size={self.batch_size} exceeds the {count} training patches; "
                 "raise --patches_per_class"
             )
+        if self.half_precision and self.network:
+            raise FlagError("--half_precision is for the paper's CNN; --network sets its own")
         # Refuses an impossible network before any work is done.
         shape = jax.ShapeDtypeStruct((2, self.patch_size, self.patch_size), "uint8")
         if self.network:
@@ -141,7 +146,8 @@ class CnnSettings(PatchSettings):
         return (*[*early, *(early or [last])[-1:] * count][:count], last)
 
     def new_model(self, classes: int) -> PatchNetwork:
-        build: Callable[..., PatchNetwork] = CNN
+        build: Callable[..., PatchNetwork]
+        build = functools.partial(CNN, half_precision=self.half_precision)
         if self.network:
             build = functools.partial(OwnNetwork, user_code.load(self.network), name=self.network)
         return build(
@@ -180,4 +186,5 @@ class CnnSettings(PatchSettings):
             f"{self.learning_rate:g}{dense * bool(self.dense_learning_rate and not self.network)}"
             f"{decay * bool(self.position_decay and not self.network)}."
             f"{augmented * (self.augmentation != 'none')}"
+            f"{' Products in bfloat16 (--half_precision).' * self.half_precision}"
         )

@@ -1,10 +1,12 @@
 """What Zeng et al. left open: scaling and rotation, and also JPEG and small crops."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from experiments import mistakes, samples
+from experiments import mistakes, repeats, samples
 from experiments.datasets import PhotoReader
 from experiments.predictions import Predictions
 from experiments.reports import Report, Table
@@ -84,3 +86,13 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         },
         predictions=predictions,
     )
+
+
+def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
+    columns = {"trained_with": "Trained on the attack", "trained_without": "Trained without it"}
+    rows = [
+        [attack, *(repeats.percent(repeats.rates_at(results, key, attack)) for key in columns)]
+        for attack in results[0]["trained_with"]
+    ]
+    title = f"{settings.features.name} + SR on the test photos, % (spread)"
+    return repeats.report(results, [Table(title, ["Attack", *columns.values()], rows)])

@@ -1,10 +1,12 @@
 """Zeng's Tables 3 and 5: SRKDA beside other classifiers, in accuracy and in time."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from experiments import metrics, samples
+from experiments import metrics, repeats, samples
 from experiments.datasets import PhotoReader
 from experiments.reports import Report, Table
 from experiments.runner import logs
@@ -53,3 +55,21 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         [Table("Means over the training sizes", header, rows)],
         [rivals.RECONSTRUCTED, *([published.MACHINE] if seconds else [])],
     )
+
+
+def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
+    """Each method's mean, tested against the first."""
+    rates = {name: repeats.rates_at(results, "means", name) for name in results[0]["means"]}
+    first, paper = next(iter(rates)), results[0]["paper"]["accuracy"]
+    rows = [
+        [
+            name,
+            repeats.percent(own),
+            "" if name == first else repeats.difference(own, rates[first]),
+            published.shown(paper.get(name)),
+        ]
+        for name, own in rates.items()
+    ]
+    header = ["Method", "% (spread)", f"Gain over {first}", "Paper, %"]
+    table = Table("Means over the training sizes", header, rows)
+    return repeats.report(results, [table], repeats.TIES, rivals.RECONSTRUCTED)

@@ -1,10 +1,12 @@
 """Zeng's class feature matrices G: the gradient descent beside least squares, and their picture."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from experiments import mistakes, samples
+from experiments import mistakes, repeats, samples
 from experiments.datasets import PhotoReader, SplitSettings
 from experiments.reports import Report, Table
 from experiments.runner import logs
@@ -14,6 +16,9 @@ from halftone_jax import plots
 from halftone_jax.features.pair_vectors import PairCounts
 from halftone_jax.features.pixel_pairs import MAX_RADIUS, normalized
 from halftone_jax.models import class_matrices
+
+_TITLE = "The mean error of eq. 19 in training, and the test accuracy of the highest score"
+_HEADER = "Matrix", "Solver", "Passes", "Error"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,8 +73,8 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         },
         tables=[
             Table(
-                "The mean error of eq. 19 in training, and the test accuracy of the highest score",
-                ["Matrix", "Solver", "Passes", "Error", "% (95% interval)"],
+                _TITLE,
+                [*_HEADER, "% (95% interval)"],
                 [list({**row, "error": f"{row['error']:.4f}"}.values()) for row in rows],
             )
         ],
@@ -81,6 +86,20 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         },
         predictions=headline,
     )
+
+
+def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
+    rows = [
+        [
+            row["matrix"],
+            row["solver"],
+            f"{np.mean([run['rows'][index]['passes'] for run in results]):.0f}",
+            f"{np.mean([run['rows'][index]['error'] for run in results]):.4f}",
+            repeats.percent(repeats.rates_at(results, "rows", index, "accuracy")),
+        ]
+        for index, row in enumerate(results[0]["rows"])
+    ]
+    return repeats.report(results, [Table(_TITLE, [*_HEADER, "% (spread)"], rows)])
 
 
 def _solutions(settings: Settings, matrices: np.ndarray, labels: np.ndarray) -> dict[str, tuple]:

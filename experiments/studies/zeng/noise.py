@@ -6,9 +6,10 @@ noise. All four readings are reported.
 
 import dataclasses
 import itertools
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from experiments import samples
+from experiments import repeats, samples
 from experiments.datasets import PhotoReader
 from experiments.reports import Report, Table
 from experiments.runner import logs
@@ -71,48 +72,65 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         )
         for rival in chosen
     }
+    sizes = {size: series.heading(size) for size in series.parts}
+    shown = {c: [f"{100 * cell.accuracy.value:.2f}" for cell in row] for c, row in cells.items()}
+    smallest = {condition: row[0].accuracy for condition, row in cells.items()}
     return series.report(
         {"rows": [{**row._asdict(), "cells": row_cells} for row, row_cells in cells.items()]},
         list(itertools.chain(*headline)),
-        [_by_size(series, first, variances, headline), _by_condition(series, variances, cells)],
+        [
+            _by_size(sizes, variances, shown),
+            _by_condition(sizes, variances, smallest, "95% interval"),
+        ],
         [rivals.RECONSTRUCTED] if any(" SR" not in rival.name for rival in chosen) else [],
         accuracy=plots.accuracy_curves(variances, curves, xlabel="variance of the noise"),
     )
 
 
+def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
+    stored, variances = results[0]["rows"], sorted(set(settings.variances))
+    cells = {
+        Condition(*map(row.get, Condition._fields)): protocol.row_over_seeds(
+            results, "rows", index, "cells"
+        )
+        for index, row in enumerate(stored)
+    }
+    sizes = protocol.stored_sizes(stored[0]["cells"])
+    smallest = {condition: row[0] for condition, row in cells.items()}
+    tables = [
+        _by_size(sizes, variances, cells),
+        _by_condition(sizes, variances, smallest, "spread"),
+    ]
+    return repeats.report(results, tables)
+
+
 def _by_size(
-    series: protocol.SizeSeries,
-    first: Condition,
-    variances: list[float],
-    headline: list[list[protocol.Measurement]],
+    sizes: Mapping[int, str], variances: list[float], cells: Mapping[Condition, Sequence[str]]
 ) -> Table:
-    """The paper's Table 6, for the first method."""
-    sizes, rows = [cell.size for cell in headline[0]], []
-    for variance, cells in zip(variances, headline, strict=True):
-        rows.append([f"{variance:g}", *(f"{100 * cell.accuracy.value:.2f}" for cell in cells)])
+    """The paper's Table 6, for the first method. `sizes` has the heading of each."""
+    first, rows = next(iter(cells)), []
+    for variance in variances:
+        rows.append([f"{variance:g}", *cells[first._replace(variance=variance)]])
         if paper := published.ACCURACY_BY_VARIANCE.get(variance):
             rows.append(
                 [f"{variance:g}, paper's SR", *(published.shown(paper.get(n)) for n in sizes)]
             )
     title = f"{first.method} on {first.pixels} pixels, trained on the noise, by training size, %"
-    return Table(title, ["Variance", *map(series.heading, sizes)], rows)
+    return Table(title, ["Variance", *sizes.values()], rows)
 
 
 def _by_condition(
-    series: protocol.SizeSeries,
-    variances: list[float],
-    cells: dict[Condition, list[protocol.Measurement]],
+    sizes: Mapping[int, str], variances: list[float], cells: Mapping[Condition, object], legend: str
 ) -> Table:
     """The paper's Table 7, at the smallest training size, which leaves the most to test."""
     rows: list[list[object]] = []
     for method, conditions in itertools.groupby(cells, lambda row: row.method):
         for condition in dict.fromkeys(row[:3] for row in conditions):
-            accuracies = (cells[Condition(*condition, v)][0].accuracy for v in variances)
-            rows.append([*condition, *accuracies])
+            rows.append([*condition, *(cells[Condition(*condition, v)] for v in variances)])
         if paper := published.BASELINES_BY_VARIANCE.get(method):
             rows.append(
                 [f"{method}, paper", "", "", *(published.shown(paper.get(v)) for v in variances)]
             )
-    size = series.heading(min(series.parts))
     header = ["Method", "Pixels", "Trained on", *(f"{variance:g}" for variance in variances)]
-    return Table(f"By variance, at the training size {size}, % (95% interval)", header, rows)
+    title = f"By variance, at the training size {sizes[min(sizes)]}, % ({legend})"
+    return Table(title, header, rows)

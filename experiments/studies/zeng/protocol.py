@@ -7,13 +7,14 @@ set, so no test halftone of any size has a say in them.
 import dataclasses
 import functools
 import itertools
+import operator
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from experiments import metrics
+from experiments import metrics, repeats
 from experiments.datasets import PhotoReader
 from experiments.predictions import Predictions
 from experiments.reports import Report, Table
@@ -226,3 +227,14 @@ def _timed(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[Any
 def curve(cells: Sequence[Measurement]) -> list[tuple[float, ...]]:
     """The accuracies and intervals as `plots.accuracy_curves` takes them."""
     return [dataclasses.astuple(cell.accuracy) for cell in cells]
+
+
+def row_over_seeds(results: Sequence[Mapping[str, Any]], *path: str | int) -> list[str]:
+    """The mean and spread of each `Measurement` in the list that these keys lead to."""
+    count = len(functools.reduce(operator.getitem, path, results[0]))
+    return [repeats.percent(repeats.rates_at(results, *path, n, "accuracy")) for n in range(count)]
+
+
+def stored_sizes(cells: Sequence[Mapping[str, Any]]) -> dict[int, str]:
+    """From the cells of a results.json, the real training size for each that was asked for."""
+    return {cell["size"]: str(cell["train"]) for cell in cells}

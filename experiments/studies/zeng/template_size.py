@@ -2,10 +2,12 @@
 
 import collections
 import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from experiments import samples
+from experiments import repeats, samples
 from experiments.datasets import PhotoReader
 from experiments.reports import Report, Table
 from experiments.runner import logs
@@ -59,3 +61,10 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         ["The paper prints no values, and says that every feature does best at L = 11."],
         accuracy=plots.accuracy_curves(sides, curves, xlabel="L"),
     )
+
+
+def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
+    names = list(results[0]["cells"])
+    columns = (protocol.row_over_seeds(results, "cells", name) for name in names)
+    rows = list(zip(results[0]["sides"], *columns, strict=True))
+    return repeats.report(results, [Table("Accuracy, % (spread)", ["L", *names], rows)])

@@ -1,10 +1,11 @@
 """Zeng's Tables 1, 2 and 4: accuracy and time against the number of training halftones."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from experiments import samples
+from experiments import repeats, samples
 from experiments.datasets import PhotoReader
 from experiments.reports import Report, Table
 from experiments.runner import logs
@@ -64,3 +65,14 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     every = [cell for row in cells.values() for cell in row]
     notes = [published.MACHINE] if timed else []
     return series.report({"cells": cells, "paper": paper}, every, tables, notes, accuracy=figure)
+
+
+def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
+    paper = published.ACCURACY_BY_SIZE.get(settings.samples, {})
+    sizes, rows = protocol.stored_sizes(next(iter(results[0]["cells"].values()))), []
+    for name in results[0]["cells"]:
+        rows.append([name, *protocol.row_over_seeds(results, "cells", name)])
+        if name in paper:
+            rows.append([f"{name}, paper", *(published.shown(paper[name].get(n)) for n in sizes)])
+    table = Table("Accuracy, % (spread)", ["Training size", *sizes.values()], rows)
+    return repeats.report(results, [table])
