@@ -1,8 +1,6 @@
 """A figure over several seeds: its mean and spread, and whether two settings differ or tie."""
 
-import functools
 import itertools
-import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -23,9 +21,16 @@ TIES = (
 _FLIPS = 10_000
 
 
+def entry_at(results: Any, *path: str | int) -> Any:
+    """What these keys lead to in a results.json."""
+    for key in path:
+        results = results[key]
+    return results
+
+
 def rates_at(results: Sequence[Mapping[str, Any]], *path: str | int) -> list[float]:
     """From each seed's results.json, the value of the `Accuracy` that these keys lead to."""
-    return [functools.reduce(operator.getitem, (*path, "value"), run) for run in results]
+    return [entry_at(run, *path, "value") for run in results]
 
 
 def report(results: Sequence[Mapping[str, Any]], tables: Sequence[Table], *notes: str) -> Report:

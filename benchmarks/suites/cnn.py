@@ -1,6 +1,7 @@
-"""The paper's CNN in float32, beside PyTorch with channels last and fused Adam.
+"""The paper's CNN in float32 and bfloat16, beside PyTorch with channels last and fused Adam.
 
-Both use every core, or else the GPU, where both multiply in TensorFloat-32.
+Both use every core, or else the GPU, where both multiply in TensorFloat-32. The rows in
+bfloat16 have `half_precision` beside PyTorch's autocast, and need a CPU that multiplies it.
 """
 
 import multiprocessing
@@ -25,11 +26,18 @@ BATCH, STEPS, INFERENCE_PATCHES = 200, 30, 5120
 
 def comparisons(photos: Path | None) -> Iterator[timing.Comparison]:
     """In a new process, because JAX fixes its CPU devices when it starts."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        yield from pool.submit(_compare).result()
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
+        for half in (False, True) if _has_bfloat16() else (False,):
+            yield from pool.submit(_compare, half).result()
 
 
-def _compare() -> list[timing.Comparison]:
+def _has_bfloat16() -> bool:
+    return not torch.cuda.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def _compare(half: bool) -> list[timing.Comparison]:
     devices = max(n for n in range(1, cores.COUNT + 1) if BATCH % n == 0)
     jax.config.update("jax_num_cpu_devices", devices)
     device = "cuda" if jax.default_backend() == "gpu" else "cpu"
@@ -41,7 +49,7 @@ def _compare() -> list[timing.Comparison]:
         (patches, random.integers(0, 24, len(patches))), size=BATCH, seed=0
     )
 
-    model = cnn.CNN(rngs=nnx.Rngs(0))
+    model = cnn.CNN(half_precision=half, rngs=nnx.Rngs(0))
     reports = training.train(
         model,
         optax.adam(1e-4),
@@ -57,7 +65,8 @@ def _compare() -> list[timing.Comparison]:
     adam = torch.optim.Adam(peer.parameters(), 1e-4, fused=True)
 
     def torch_logits(patches: np.ndarray) -> torch.Tensor:
-        return peer(2 * torch.from_numpy(patches).to(device)[:, None].float() - 1)
+        with torch.autocast(device, torch.bfloat16, enabled=half):
+            return peer(2 * torch.from_numpy(patches).to(device)[:, None].float() - 1)
 
     def torch_train() -> None:
         for pixels, labels in map(batch_at, range(STEPS)):
@@ -73,15 +82,16 @@ def _compare() -> list[timing.Comparison]:
         for chunk in np.split(patches, len(patches) // 128):
             torch_logits(chunk).cpu()
 
+    work = "CNN in bfloat16," if half else "CNN"
     return [
         timing.compare(
-            f"CNN training, {STEPS} steps of {BATCH}",
+            f"{work} training, {STEPS} steps of {BATCH}",
             lambda: next(reports),
             {"PyTorch": torch_train},
             rounds=3,
         ),
         timing.compare(
-            f"CNN inference, {len(patches):,} patches",
+            f"{work} inference, {len(patches):,} patches",
             lambda: logits(patches, model),
             {"PyTorch": torch_infer},
         ),

@@ -65,7 +65,8 @@ def _stack_backward(kept: tuple, slopes: Array) -> tuple[Array, Layers]:
         image, output, slope = item
         maps, gradients = [*_activations(image, halved[:-1]), output], []
         for depth in reversed(range(len(layers))):
-            slope, *gradient = _layer_gradient(*maps[depth : depth + 2], flipped[depth], slope)
+            before, after = maps[depth : depth + 2]
+            slope, *gradient = _layer_gradient(before, after, flipped[depth], slope)
             gradients.append(tuple(gradient))
         return jax.tree.map(jnp.add, totals, gradients[::-1]), slope.astype(images.dtype)
 

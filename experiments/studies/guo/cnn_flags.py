@@ -186,5 +186,5 @@ class CnnSettings(PatchSettings):
             f"{self.learning_rate:g}{dense * bool(self.dense_learning_rate and not self.network)}"
             f"{decay * bool(self.position_decay and not self.network)}."
             f"{augmented * (self.augmentation != 'none')}"
-            f"{' Products in bfloat16 (--half_precision).' * self.half_precision}"
+            f"{' With --half_precision.' * self.half_precision}"
         )

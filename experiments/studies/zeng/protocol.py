@@ -7,7 +7,6 @@ set, so no test halftone of any size has a say in them.
 import dataclasses
 import functools
 import itertools
-import operator
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -231,7 +230,7 @@ def curve(cells: Sequence[Measurement]) -> list[tuple[float, ...]]:
 
 def row_over_seeds(results: Sequence[Mapping[str, Any]], *path: str | int) -> list[str]:
     """The mean and spread of each `Measurement` in the list that these keys lead to."""
-    count = len(functools.reduce(operator.getitem, path, results[0]))
+    count = len(repeats.entry_at(results[0], *path))
     return [repeats.percent(repeats.rates_at(results, *path, n, "accuracy")) for n in range(count)]
 
 
