@@ -219,6 +219,16 @@ def test_an_ablation_over_seeds_reports_ties_as_ties():
     ]
 
 
+def test_table_two_sets_the_last_training_rate_beside_the_papers():
+    cell = {"weights": 1, "votes_per_image": 1, "by_patch": {"value": 1}, "by_vote": {"value": 1}}
+    runs = [
+        {"models": {"3": cell | {"curves": [{"accuracy": 0.1}, {"accuracy": last}]}}}
+        for last in (0.7, 0.8, 0.9)
+    ]
+    [row] = ablation.over_seeds(ablation.Settings(models=(3,)), runs).tables[0].rows
+    assert row[-2:] == ["80.00 (10.00)", "74"]
+
+
 def test_no_photo_lends_patches_to_two_parts(tmp_path):
     # A screen on a flat photo whitens a share of pixels that gives the photo away.
     for gray in range(32, 232, 32):

@@ -199,6 +199,10 @@ def _table(settings: Settings, group: str, runs: Sequence[Mapping[str, Any]]) ->
         test = f"; {repeats.difference(values(key, rate), values(reference, rate))}"
         return repeats.percent(values(key, rate)) + test * (key != reference)
 
+    def in_training(key: Any) -> str:
+        """Since the last report but one. This is what the paper's Table II gives."""
+        return repeats.percent([outcome["curves"][-1]["accuracy"] for outcome in outcomes[key]])
+
     rows = [
         [
             key,
@@ -207,10 +211,11 @@ def _table(settings: Settings, group: str, runs: Sequence[Mapping[str, Any]]) ->
             f"{outcomes[key][0]['weights']:,}",
             f"{np.mean([outcome['votes_per_image'] for outcome in outcomes[key]]):.1f}",
             *(shown(key, rate) for rate in rates.values()),
-            *([f"{TABLE_II[key][1]:g}"] if group == "models" else []),
+            *([in_training(key), f"{TABLE_II[key][1]:g}"] if group == "models" else []),
         ]
         for key, cell in cells.items()
     ]
     header = [first, "Network", "Weights", "Votes an image", *rates]
+    beside_paper = ["In training", "Paper, in training"] * (group == "models")
     legend = f"(spread); gain over row {reference}" if runs[1:] else "(95% interval)"
-    return Table(f"{title}, % {legend}", header + ["Paper"] * (group == "models"), rows)
+    return Table(f"{title}, % {legend}", header + beside_paper, rows)
