@@ -113,9 +113,7 @@ class CnnSettings(PatchSettings):
         "Each training patch is shown mirrored at random, or in any of the eight orientations.",
         choices=tuple(AUGMENTATIONS),
     )
-    half_precision: bool = flag(
-        False, "Multiply in bfloat16: faster on a CPU with AMX, slower on one without bfloat16."
-    )
+    half_precision: bool = flag(False, "Multiply in bfloat16, which is faster on a CPU with AMX.")
     report_every: int = flag(
         720, "Steps between checkpoints and points of the curves.", minimum=1, may_change=True
     )
