@@ -1,42 +1,69 @@
 """A figure over several seeds: its mean and spread, and whether two settings differ or tie."""
 
+import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from experiments.reports import Report, Table
+from experiments import metrics
 
 LEVEL = 0.05
-EXPLANATION = (
-    "Each figure is the mean over the seeds, with their standard deviation in brackets. A seed "
-    "fixes the split, the draws and the first weights."
-)
-TIES = (
-    f"A difference is a tie unless a paired t-test over the seeds gives p < {LEVEL}. So few seeds "
-    "can miss a small difference."
+_EXPLANATION = (
+    "Each figure is the mean over {count} seeds, and its spread their standard deviation. A seed "
+    "fixes the split, the draws and the first weights. Where a difference is tested, it is a tie "
+    f"unless a paired t-test gives p < {LEVEL}. Few seeds can miss a small one."
 )
 _FLIPS = 10_000
 
 
-def entry_at(results: Any, *path: str | int) -> Any:
-    """What these keys lead to in a results.json."""
-    for key in path:
-        results = results[key]
-    return results
+@dataclasses.dataclass(frozen=True)
+class Runs:
+    """The same entry of each seed's results.json. Index it as you would one of them."""
 
+    each: Sequence[Any]
 
-def rates_at(results: Sequence[Mapping[str, Any]], *path: str | int) -> list[float]:
-    """From each seed's results.json, the value of the `Accuracy` that these keys lead to."""
-    return [entry_at(run, *path, "value") for run in results]
+    def __getitem__(self, key: str | int) -> Runs:
+        return Runs([entry[key] for entry in self.each])
 
+    def __iter__(self) -> Iterator[Runs]:
+        return map(Runs, zip(*self.each, strict=True))
 
-def report(results: Sequence[Mapping[str, Any]], tables: Sequence[Table], *notes: str) -> Report:
-    """What a study's `over_seeds` returns."""
-    counts = f"{results[0]['photos']['count']} photos. Seeds: {len(results)}."
-    return Report({}, tables, [counts, EXPLANATION, *notes])
+    def items(self) -> list[tuple[str, Runs]]:
+        return [(key, self[key]) for key in self.first]
+
+    @property
+    def first(self) -> Any:
+        return self.each[0]
+
+    @property
+    def repeated(self) -> bool:
+        return len(self.each) > 1
+
+    def mean(self) -> float:
+        return float(np.mean(self.each))
+
+    @property
+    def rates(self) -> Sequence[float]:
+        """Of an entry that is an `Accuracy`."""
+        return self["value"].each
+
+    @property
+    def accuracy(self) -> str:
+        """An `Accuracy` for a table, with what `legend` names in brackets."""
+        return percent(self.rates) if self.repeated else str(metrics.Accuracy(**self.first))
+
+    @property
+    def legend(self) -> str:
+        return "% (spread)" if self.repeated else "% (95% interval)"
+
+    def notes(self) -> list[str]:
+        """Of whole results: the notes that hold for every seed, and how to read the tables."""
+        first, *others = (results.get("notes", []) for results in self.each)
+        shared = [note for note in first if all(note in notes for notes in others)]
+        return shared + [_EXPLANATION.format(count=len(self.each))] * self.repeated
 
 
 def percent(rates: Sequence[float], digits: int = 2) -> str:

@@ -82,6 +82,7 @@ def write_report(
         *(f"![{name}]({name}.png)" for name in report.figures),
     ]
     results = {"version": RESULTS_VERSION, "study": study, **report.results, **context}
+    results["notes"] = report.notes
     with contextlib.ExitStack() as drafts:
 
         def draft(name: str) -> Path:
@@ -117,6 +118,11 @@ def read_results(path: Path) -> dict[str, Any]:
             f"{RESULTS_VERSION}. Upgrade halftone-jax"
         )
     return results
+
+
+def as_stored(results: Mapping[str, Any]) -> dict[str, Any]:
+    """What would be read back from results.json."""
+    return json.loads(json.dumps(results, default=_plain))
 
 
 def _plain(value: Any) -> Any:

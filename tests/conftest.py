@@ -37,6 +37,7 @@ def over_two_seeds():
     """The rows of a study's tables over a run's results, and a copy that is ten points worse."""
 
     from experiments import settings
+    from experiments.repeats import Runs
     from experiments.runner import launch
 
     def worsen(entry):
@@ -48,7 +49,7 @@ def over_two_seeds():
         for name, text in results["flags"].items():
             values[name].parse(text)
         worse = json.loads(json.dumps(results), object_hook=worsen)
-        report = study.over_seeds(settings.from_flags(study.Settings, values), [results, worse])
-        return [[list(row) for row in table.rows] for table in report.tables]
+        tables = study.tables(settings.from_flags(study.Settings, values), Runs([results, worse]))
+        return [[list(row) for row in table.rows] for table in tables]
 
     return tables

@@ -14,6 +14,7 @@ from scipy import stats
 
 from experiments import settings
 from experiments.datasets import PhotoReader
+from experiments.repeats import Runs
 from experiments.runner import flagfiles, launch
 from experiments.studies.guo import ablation, cnn, cnn_training, patch_sets
 from experiments.studies.guo.cnn_flags import CnnSettings
@@ -61,8 +62,9 @@ def test_a_run_learns_and_writes_everything(one_device):
 def test_table_one_over_seeds_has_both_methods(one_device, over_two_seeds):
     results = results_of(one_device)
     rates = results["accuracy"], results["srkda"]["accuracy"]
-    [[*_, last]] = over_two_seeds(results)
-    assert last[:4] == ["all", 2, *(f"{100 * rate - 5:.2f} (7.07)" for rate in rates)]
+    by_class, [*_, last] = over_two_seeds(results)
+    assert last[:4] == ["all", "2", *(f"{100 * rate - 5:.2f} (7.07)" for rate in rates)]
+    assert by_class[-3][1:] == last[2:4] and by_class[-1][1].startswith("tie")
 
 
 def test_half_precision_follows_the_full_run(short_run, tmp_path):
@@ -212,7 +214,7 @@ def test_an_ablation_over_seeds_reports_ties_as_ties():
     runs = [results(0.90, 0.91, 0.80), results(0.92, 0.90, 0.81), results(0.94, 0.94, 0.85)]
     flags = ablation.Settings(augmentations=("none", "mirror", "turns"))
     p = [stats.ttest_rel(r, [90, 92, 94]).pvalue for r in ([91, 90, 94], [80, 81, 85])]
-    assert [row[-1] for row in ablation.over_seeds(flags, runs).tables[0].rows] == [
+    assert [row[-1] for row in ablation.tables(flags, Runs(runs))[0].rows] == [
         "92.00 (2.00)",
         f"91.67 (2.08); tie, p = {p[0]:.2f}",
         f"82.00 (2.65); -10.00, p = {p[1]:.3f}",
@@ -225,7 +227,7 @@ def test_table_two_sets_the_last_training_rate_beside_the_papers():
         {"models": {"3": cell | {"curves": [{"accuracy": 0.1}, {"accuracy": last}]}}}
         for last in (0.7, 0.8, 0.9)
     ]
-    [row] = ablation.over_seeds(ablation.Settings(models=(3,)), runs).tables[0].rows
+    [row] = ablation.tables(ablation.Settings(models=(3,)), Runs(runs))[0].rows
     assert row[-2:] == ["80.00 (10.00)", "74"]
 
 

@@ -75,6 +75,7 @@ def test_tiles_over_two_seeds_give_a_model_for_other_sizes(run_tiny, tmp_path):
         str(round(96 * (1 - np.mean(rates)))),
         f"{50 * sum(rates):.3f} ({100 * np.std(rates, ddof=1):.3f})",
     ]
+    assert "only 12 scenes" in (tmp_path / "out/report.md").read_text()
     classifier = pair_classifier.load(runs[0] / "model.npz")
     ramp = np.tile(np.linspace(0.1, 0.9, 130), (70, 1))
     assert classifier.classify(np.stack([hj.halftone(ramp, name) for name in CLASSES])) == CLASSES
@@ -132,8 +133,11 @@ def test_training_size(run_tiny, over_two_seeds, capsys, name, sizes, paper):
     first, last = results["cells"]["F10 spectrum"]
     assert first["train"] < last["train"] == 48 - last["test"]
     assert results["accuracy"] > 0.75
-    assert f"F10, paper    | {paper}" in capsys.readouterr().out
-    [[_, theirs, ours]] = over_two_seeds(results)
+    printed = capsys.readouterr().out
+    assert f"F10, paper    | {paper}" in printed
+    assert f"| {first['train']} for {sizes.split(',')[0]} " in printed
+    [_, theirs, ours], _, [*_, test_times] = over_two_seeds(results)
+    assert test_times[1] == f"{first['test_seconds']:.3f}"
     assert theirs[:2] == ["F10, paper", paper]
     assert ours == ["F10 spectrum", averaged(first["accuracy"]), averaged(last["accuracy"])]
 

@@ -34,7 +34,8 @@ def comparisons(photos: Path | None) -> Iterator[timing.Comparison]:
 
 
 def _has_bfloat16() -> bool:
-    return not torch.cuda.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    has = torch.cpu.get_capabilities()
+    return not torch.cuda.is_available() and any(has.get(n) for n in ("avx512_bf16", "bf16"))
 
 
 def _compare(half: bool) -> list[timing.Comparison]:

@@ -2,8 +2,8 @@
 
 A study is a module in experiments/studies with a dataclass `Settings`, whose fields are its flags
 (see experiments/settings.py), and a function `run(settings, folder: RunFolder) -> Report`.
-Its docstring opens its report. It may also have `over_seeds(settings, results) -> Report`, which
-takes the results.json of each run of --seeds and reports in place of the usual comparison.
+Its docstring opens its report. If it has `tables(settings, runs: Runs) -> list[Table]`, that makes
+the report's tables from the results: of one run, or of all those of --seeds.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from typing import Any
 import jax
 
 from experiments import hosts, reports, settings, studies
+from experiments.repeats import Runs
 from experiments.reports import Report
 from experiments.runner import comparison, flagfiles, logs, run_folder, sweeps
 from experiments.runner.flagfiles import Argument, FlagError
@@ -122,25 +123,30 @@ def run(words: Sequence[str]) -> Path | None:
     command = f"```sh\npython -m experiments.run {printable(typed)}\n```"
     run_job = functools.partial(_run_job, preface=[(study.__doc__ or "").strip(), command])
 
+    def run_once(flags: object, folder: RunFolder) -> Report:
+        report = study.run(flags, folder)
+        if not hasattr(study, "tables"):
+            return report
+        tables = study.tables(flags, Runs([reports.as_stored(report.results)]))
+        return dataclasses.replace(report, tables=tables)
+
     def run_sweep(flags: object, folder: RunFolder) -> Report:
         for name in sweeps.begun_first(list(combinations), folder.sweep):
             logs.info(f"{name}, one of {len(combinations)} runs")
-            run_job(job_with(combinations[name]), study.run, folder.sweep / name, reuse=True)
+            run_job(job_with(combinations[name]), run_once, folder.sweep / name, reuse=True)
         if not hosts.is_first():
             return Report({})
         runs = [run for name in combinations for run in comparison.load_runs(folder.sweep / name)]
         report = comparison.compare(runs)
-        if list(axes) == ["seed"] and hasattr(study, "over_seeds"):
-            results = [reports.read_results(RunFolder(run.path).results) for run in runs]
-            own = study.over_seeds(flags, results)
-            report = dataclasses.replace(
-                own, results=report.results, figures={**report.figures, **own.figures}
-            )
+        if list(axes) == ["seed"] and hasattr(study, "tables"):
+            seeds = Runs([reports.read_results(RunFolder(run.path).results) for run in runs])
+            tables = study.tables(flags, seeds)
+            report = dataclasses.replace(report, tables=tables, notes=seeds.notes())
         return dataclasses.replace(
             report, results={**report.results, "sweep_runs": [*combinations]}
         )
 
-    job, work = (dataclasses.replace(first, axes=axes), run_sweep) if axes else (first, study.run)
+    job, work = (dataclasses.replace(first, axes=axes), run_sweep) if axes else (first, run_once)
     report = run_job(job, work, path, overwrite=launch.overwrite, resume=launch.resume)
     if hosts.is_first():
         if launch.report_copy:

@@ -2,15 +2,14 @@
 
 import dataclasses
 import shutil
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
-import numpy as np
 from flax import nnx
 
-from experiments import hosts, metrics, repeats
+from experiments import hosts, repeats
 from experiments.datasets import PhotoReader
+from experiments.repeats import Runs
 from experiments.reports import PREDICTIONS_FILE, Report, Table
 from experiments.runner.flagfiles import FlagError
 from experiments.runner.run_folder import RunFolder
@@ -108,11 +107,6 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     base, answers = done[base_name], folder.path / "cells" / base_name / PREDICTIONS_FILE
     if hosts.is_first() and answers.exists():  # The first release kept none.
         files.write_bytes(folder.path / PREDICTIONS_FILE, answers.read_bytes())
-    notes = [
-        *reader.notes(),
-        f"Each cell: {settings.describe_schedule(base['steps'])}",
-        settings.describe_patches(),
-    ]
     return Report(
         results={
             "accuracy": base["by_vote"]["value"],
@@ -120,10 +114,12 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             "curves": base["curves"],
             "classes": settings.class_names,
             "photos": reader.summary(),
-            "notes": notes,
         },
-        tables=[_table(settings, group, [outcomes]) for group in groups],
-        notes=[*notes, "This is one seed. Conclusions need several: --seeds=0,1,2."],
+        notes=[
+            *reader.notes(),
+            f"Each cell: {settings.describe_schedule(base['steps'])}",
+            settings.describe_patches(),
+        ],
         figures={
             "learning_curves": plots.overlaid_curves({n: [done[n]["curves"]] for n in cells}),
             "depth_and_size": plots.accuracy_by_depth_and_size(
@@ -136,11 +132,8 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     )
 
 
-def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
-    """The same tables, with means over the seeds, and each row tested against the plain one."""
-    tables = [_table(settings, group, results) for group in settings.groups()]
-    notes = [*results[0].get("notes", []), f"Seeds: {len(results)}.", repeats.EXPLANATION]
-    return Report({}, tables, [*notes, repeats.TIES])
+def tables(settings: Settings, runs: Runs) -> list[Table]:
+    return [_table(settings, group, runs[group]) for group in settings.groups()]
 
 
 def _train(
@@ -177,39 +170,35 @@ def _name(cell: CnnSettings) -> str:
     return f"{widths}_{kernel}{'_pooled' * cell.pooling}_{cell.patch_rule}{augmented}"
 
 
-def _table(settings: Settings, group: str, runs: Sequence[Mapping[str, Any]]) -> Table:
+def _table(settings: Settings, group: str, runs: Runs) -> Table:
     """Of the results of one seed, with intervals; or of several, with spreads and tests."""
     (title, first), cells = _TITLES[group], settings.groups()[group]
-    by_text = [{str(key): outcome for key, outcome in run[group].items()} for run in runs]
-    outcomes = {key: [run[str(key)] for run in by_text] for key in cells}
+    outcomes = {key: runs[str(key)] for key in cells}
     reference = next((key for key in cells if cells[key] == settings.cell()), next(iter(cells)))
     rates = {"By patch": "by_patch"}
     if group == "patch_rules":
         rates |= {f"Vote of {size}": f"by_best_{size}" for size in cnn_training.VOTE_SIZES}
     rates["Vote of all"] = "by_vote"
 
-    def values(key: Any, rate: str) -> list[float]:
-        return [outcome[rate]["value"] for outcome in outcomes[key]]
-
-    def shown(key: Any, rate: str) -> object:
-        if not all(rate in outcome for outcome in outcomes[key] + outcomes[reference]):
+    def shown(key: Any, rate: str) -> str:
+        if not all(rate in run for run in (*outcomes[key].each, *outcomes[reference].each)):
             return "-"
-        if len(runs) == 1:
-            return metrics.Accuracy(**outcomes[key][0][rate])
-        test = f"; {repeats.difference(values(key, rate), values(reference, rate))}"
-        return repeats.percent(values(key, rate)) + test * (key != reference)
+        own = outcomes[key][rate]
+        if key == reference or not runs.repeated:
+            return own.accuracy
+        return f"{own.accuracy}; {repeats.difference(own.rates, outcomes[reference][rate].rates)}"
 
     def in_training(key: Any) -> str:
         """Since the last report but one. This is what the paper's Table II gives."""
-        return repeats.percent([outcome["curves"][-1]["accuracy"] for outcome in outcomes[key]])
+        return repeats.percent(outcomes[key]["curves"][-1]["accuracy"].each)
 
     rows = [
         [
             key,
             f"{'/'.join(map(str, cell.widths))}, {cell.kernel_size}x{cell.kernel_size}"
             + ", pooled" * cell.pooling,
-            f"{outcomes[key][0]['weights']:,}",
-            f"{np.mean([outcome['votes_per_image'] for outcome in outcomes[key]]):.1f}",
+            f"{outcomes[key]['weights'].first:,}",
+            f"{outcomes[key]['votes_per_image'].mean():.1f}",
             *(shown(key, rate) for rate in rates.values()),
             *([in_training(key), f"{TABLE_II[key][1]:g}"] if group == "models" else []),
         ]
@@ -217,5 +206,5 @@ def _table(settings: Settings, group: str, runs: Sequence[Mapping[str, Any]]) ->
     ]
     header = [first, "Network", "Weights", "Votes an image", *rates]
     beside_paper = ["In training", "Paper, in training"] * (group == "models")
-    legend = f"(spread); gain over row {reference}" if runs[1:] else "(95% interval)"
-    return Table(f"{title}, % {legend}", header + beside_paper, rows)
+    legend = f"gain over row {reference}" if runs.repeated else "one seed, so ranks need --seeds"
+    return Table(f"{title}, {runs.legend}; {legend}", header + beside_paper, rows)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -10,6 +10,7 @@ import numpy as np
 
 from experiments import hosts, mistakes, repeats
 from experiments.datasets import PhotoReader
+from experiments.repeats import Runs
 from experiments.reports import Report, Table
 from experiments.runner import logs
 from experiments.runner.run_folder import RunFolder
@@ -103,14 +104,8 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         }
 
     rates = {name: [rate.value for rate in column.values()] for name, column in by_class.items()}
-    rows = [[name, *(column[name] for column in by_class.values())] for name in by_class["CNN"]]
-    rows.append(["mean", *(column["all"] for column in by_family.values())])
     return Report(
         results,
-        tables=[
-            Table("Test halftones named right, % (95% interval)", ["Method", *rivals], rows),
-            *([] if settings.halftones else [_table_one(by_family, families, "95% interval")]),
-        ],
         notes=[
             *reader.notes(),
             "Training, validation, test: {}, {} and {} patches.".format(
@@ -134,22 +129,32 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     )
 
 
-def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
-    """Table I, with the CNN tested against SRKDA."""
-    families = settings.families()
-    paths = {"CNN": ("per_family",), "SRKDA": ("srkda", "per_family")}
-    rates = {
-        name: {family: repeats.rates_at(results, *path, family) for family in families}
-        for name, path in paths.items()
-        if name == "CNN" or settings.srkda
-    }
-    shown = {name: {f: repeats.percent(v) for f, v in own.items()} for name, own in rates.items()}
-    by_patch = repeats.percent([run["patch_accuracy"] for run in results])
-    notes = [f"Single test patches named right: {by_patch}%."]
-    if settings.srkda:
-        gain = repeats.difference(rates["CNN"]["all"], rates["SRKDA"]["all"])
-        notes += [f"The CNN's gain over SRKDA: {gain}.", repeats.TIES]
-    return repeats.report(results, [_table_one(shown, families, "spread")], *notes)
+def tables(settings: Settings, runs: Runs) -> list[Table]:
+    """By class, and the paper's Table I. Over several seeds, the CNN is tested against SRKDA."""
+    rivals = {"CNN": runs} | ({"SRKDA": runs["srkda"]} if settings.srkda else {})
+
+    def shown(group: str, name: str) -> list[str]:
+        return [rival[group][name].accuracy for rival in rivals.values()]
+
+    rows = [[name, *shown("per_class", name)] for name in runs["per_class"].first]
+    rows.append(["mean", *shown("per_family", "all")])
+    if runs.repeated:
+        absent = [""] * settings.srkda
+        rows.append(["single patches", repeats.percent(runs["patch_accuracy"].each), *absent])
+    if runs.repeated and settings.srkda:
+        gain = repeats.difference(*(rival["per_family"]["all"].rates for rival in rivals.values()))
+        rows.append(["gain over SRKDA", gain, ""])
+    by_class = Table(f"Test halftones named right, {runs.legend}", ["Method", *rivals], rows)
+    if settings.halftones:
+        return [by_class]
+
+    paper = {family: f"{rate:g} on {count}" for family, (count, rate) in PAPER_TABLE_I.items()}
+    rows = [
+        [family, str(len(labels)), *shown("per_family", family), paper.get(family, "")]
+        for family, labels in settings.families().items()
+    ]
+    header = ["Family", "Classes", *rivals, "Paper, on its classes"]
+    return [by_class, Table(f"Table I: by family, {runs.legend}", header, rows)]
 
 
 def _fit_srkda(
@@ -158,20 +163,6 @@ def _fit_srkda(
     labels = np.concatenate([sets.train.labels, sets.validation.labels])
     train, validation = np.split(np.arange(len(labels)), [len(sets.train.labels)])
     return settings.tune(np.concatenate(features[:2]), labels, train, validation)[0]
-
-
-def _table_one(
-    rates: Mapping[str, Mapping[str, object]], families: Mapping[str, list[int]], legend: str
-) -> Table:
-    paper = {family: f"{rate:g} on {count}" for family, (count, rate) in PAPER_TABLE_I.items()}
-    return Table(
-        f"Table I: by family, % ({legend})",
-        ["Family", "Classes", *rates, "Paper, on its classes"],
-        [
-            [name, len(labels), *(column[name] for column in rates.values()), paper.get(name, "")]
-            for name, labels in families.items()
-        ],
-    )
 
 
 def _inner_figures(

@@ -3,14 +3,13 @@ patches, and the extreme learning machine (ELM) on SHA features."""
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 import optax
 from flax import nnx
 
 from experiments import metrics, repeats, settings
 from experiments.datasets import PhotoReader
+from experiments.repeats import Runs
 from experiments.reports import Report, Table
 from experiments.runner import logs
 from experiments.runner.flagfiles import FlagError
@@ -84,7 +83,6 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     machine = max(machines, key=lambda m: metrics.accuracy(labels, m(features[1]), scenes).value)
     answers = dataclasses.replace(votes, answers=machine(features[2]), confidences=None)
 
-    notes = [*reader.notes(), *_reconstruction(settings)]
     results = {
         "accuracy": votes.accuracy().value,
         "per_family": {
@@ -96,15 +94,8 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             model, sets.validation, classes
         ).by_patch.value,
         "photos": reader.summary(),
-        "notes": notes,
     }
-    return Report(results, [_table(settings, [results])], notes, predictions=votes)
-
-
-def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
-    """The same table, with means over the seeds."""
-    notes = [*results[0]["notes"], f"Seeds: {len(results)}.", repeats.EXPLANATION]
-    return Report({}, [_table(settings, results)], notes)
+    return Report(results, notes=[*reader.notes(), *_reconstruction(settings)], predictions=votes)
 
 
 def _train_encoder(flags: Settings, part: patch_sets.PatchSet, folder: RunFolder) -> nnx.Module:
@@ -159,12 +150,12 @@ def _reconstruction(flags: Settings) -> list[str]:
     ]
 
 
-def _table(flags: Settings, runs: Sequence[Mapping[str, Any]]) -> Table:
+def tables(flags: Settings, runs: Runs) -> list[Table]:
     rows = []
     for family, members in flags.families().items():
         row: list[object] = [family, len(members)]
         for name, published in PAPER.items():
-            row.append(repeats.percent([run["per_family"][name][family] for run in runs]))
+            row.append(repeats.percent(runs["per_family"][name][family].each))
             row.append("{1:g} on {0}".format(*published[family]) if family in published else "")
         rows.append(row)
     header = [
@@ -175,4 +166,4 @@ def _table(flags: Settings, runs: Sequence[Mapping[str, Any]]) -> Table:
         MACHINE,
         "Paper, on its classes",
     ]
-    return Table("Test halftones named right, %", header, rows)
+    return [Table("Test halftones named right, %", header, rows)]

@@ -1,14 +1,13 @@
 """What Zeng et al. left open: scaling and rotation, and also JPEG and small crops."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from experiments import mistakes, repeats, samples
+from experiments import mistakes, samples
 from experiments.datasets import PhotoReader
 from experiments.predictions import Predictions
+from experiments.repeats import Runs
 from experiments.reports import Report, Table
 from experiments.runner import logs
 from experiments.runner.run_folder import RunFolder
@@ -66,13 +65,6 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             "chosen": {name: {"gamma": m.gamma, "ridge": m.ridge} for name, m in models.items()},
             "photos": reader.summary(),
         },
-        tables=[
-            Table(
-                f"{settings.features.name} + SR on the test photos, % (95% interval)",
-                ["Attack", *map(str.capitalize, columns)],
-                [[attack, prepared[attack], unprepared[attack]] for attack in views],
-            )
-        ],
         notes=[*reader.notes(), f"Guessing gives {100 / len(settings.class_names):.2f}%."],
         figures={
             "accuracy": plots.accuracy_dots(
@@ -88,11 +80,11 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     )
 
 
-def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
+def tables(settings: Settings, runs: Runs) -> list[Table]:
     columns = {"trained_with": "Trained on the attack", "trained_without": "Trained without it"}
     rows = [
-        [attack, *(repeats.percent(repeats.rates_at(results, key, attack)) for key in columns)]
-        for attack in results[0]["trained_with"]
+        [attack, *(runs[key][attack].accuracy for key in columns)]
+        for attack in runs["trained_with"].first
     ]
-    title = f"{settings.features.name} + SR on the test photos, % (spread)"
-    return repeats.report(results, [Table(title, ["Attack", *columns.values()], rows)])
+    title = f"{settings.features.name} + SR on the test photos, {runs.legend}"
+    return [Table(title, ["Attack", *columns.values()], rows)]

@@ -1,13 +1,12 @@
 """Zeng's Tables 3 and 5: SRKDA beside other classifiers, in accuracy and in time."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from experiments import metrics, repeats, samples
 from experiments.datasets import PhotoReader
+from experiments.repeats import Runs
 from experiments.reports import Report, Table
 from experiments.runner import logs
 from experiments.runner.run_folder import RunFolder
@@ -37,39 +36,32 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     sizes = tuple(series.parts)
     accuracies = published.ACCURACY_BY_METHOD if sizes == (19000, 20000, 21000, 22000) else {}
     seconds = published.SECONDS_BY_METHOD if sizes == (12000,) else {}
-    rows = [
-        [
-            name,
-            means[name],
-            published.shown(accuracies.get(name)),
-            f"{np.mean([cell.train_seconds for cell in row]):.2f}",
-            f"{np.mean([cell.test_seconds for cell in row]):.3f}",
-            " / ".join(map(published.shown, seconds.get(name, [None]))),
-        ]
-        for name, row in cells.items()
-    ]
-    header = ["Method", "% (95% interval)", "Paper, %", "Training, s", "Test, s", "Paper, s"]
     return series.report(
         {"means": means, "cells": cells, "paper": {"accuracy": accuracies, "seconds": seconds}},
         next(iter(cells.values())),
-        [Table("Means over the training sizes", header, rows)],
         [rivals.RECONSTRUCTED, *([published.MACHINE] if seconds else [])],
     )
 
 
-def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
-    """Each method's mean, tested against the first."""
-    rates = {name: repeats.rates_at(results, "means", name) for name in results[0]["means"]}
-    first, paper = next(iter(rates)), results[0]["paper"]["accuracy"]
+def tables(settings: Settings, runs: Runs) -> list[Table]:
+    """Over several seeds, each method is tested against the first."""
+    (first, reference), paper = runs["means"].items()[0], runs["paper"].first
+
+    def seconds(name: str, key: str) -> float:
+        return float(np.mean([cell[key].each for cell in runs["cells"][name]]))
+
     rows = [
         [
             name,
-            repeats.percent(own),
-            "" if name == first else repeats.difference(own, rates[first]),
-            published.shown(paper.get(name)),
+            mean.accuracy,
+            *[repeats.difference(mean.rates, reference.rates) * (name != first)] * runs.repeated,
+            published.shown(paper["accuracy"].get(name)),
+            f"{seconds(name, 'train_seconds'):.2f}",
+            f"{seconds(name, 'test_seconds'):.3f}",
+            " / ".join(map(published.shown, paper["seconds"].get(name, [None]))),
         ]
-        for name, own in rates.items()
+        for name, mean in runs["means"].items()
     ]
-    header = ["Method", "% (spread)", f"Gain over {first}", "Paper, %"]
-    table = Table("Means over the training sizes", header, rows)
-    return repeats.report(results, [table], repeats.TIES, rivals.RECONSTRUCTED)
+    gain = [f"Gain over {first}"] * runs.repeated
+    header = ["Method", runs.legend, *gain, "Paper, %", "Training, s", "Test, s", "Paper, s"]
+    return [Table("Means over the training sizes", header, rows)]

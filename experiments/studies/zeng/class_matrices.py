@@ -1,13 +1,12 @@
 """Zeng's class feature matrices G: the gradient descent beside least squares, and their picture."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from experiments import mistakes, repeats, samples
+from experiments import mistakes, samples
 from experiments.datasets import PhotoReader, SplitSettings
+from experiments.repeats import Runs
 from experiments.reports import Report, Table
 from experiments.runner import logs
 from experiments.runner.run_folder import RunFolder
@@ -16,9 +15,6 @@ from halftone_jax import plots
 from halftone_jax.features.pair_vectors import PairCounts
 from halftone_jax.features.pixel_pairs import MAX_RADIUS, normalized
 from halftone_jax.models import class_matrices
-
-_TITLE = "The mean error of eq. 19 in training, and the test accuracy of the highest score"
-_HEADER = "Matrix", "Solver", "Passes", "Error"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,13 +67,6 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             "matrices": pictures,
             "photos": reader.summary(),
         },
-        tables=[
-            Table(
-                _TITLE,
-                [*_HEADER, "% (95% interval)"],
-                [list({**row, "error": f"{row['error']:.4f}"}.values()) for row in rows],
-            )
-        ],
         notes=reader.notes(),
         figures={
             "class_matrices": plots.pair_matrices(pictures, classes),
@@ -88,18 +77,19 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     )
 
 
-def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
+def tables(settings: Settings, runs: Runs) -> list[Table]:
     rows = [
         [
-            row["matrix"],
-            row["solver"],
-            f"{np.mean([run['rows'][index]['passes'] for run in results]):.0f}",
-            f"{np.mean([run['rows'][index]['error'] for run in results]):.4f}",
-            repeats.percent(repeats.rates_at(results, "rows", index, "accuracy")),
+            row["matrix"].first,
+            row["solver"].first,
+            f"{row['passes'].mean():.0f}",
+            f"{row['error'].mean():.4f}",
+            row["accuracy"].accuracy,
         ]
-        for index, row in enumerate(results[0]["rows"])
+        for row in runs["rows"]
     ]
-    return repeats.report(results, [Table(_TITLE, [*_HEADER, "% (spread)"], rows)])
+    title = "The mean error of eq. 19 in training, and the test accuracy of the highest score"
+    return [Table(title, ["Matrix", "Solver", "Passes", "Error", runs.legend], rows)]
 
 
 def _solutions(settings: Settings, matrices: np.ndarray, labels: np.ndarray) -> dict[str, tuple]:

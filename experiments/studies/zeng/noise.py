@@ -7,10 +7,11 @@ noise. All four readings are reported.
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from experiments import repeats, samples
 from experiments.datasets import PhotoReader
+from experiments.repeats import Runs
 from experiments.reports import Report, Table
 from experiments.runner import logs
 from experiments.runner.run_folder import RunFolder
@@ -72,45 +73,31 @@ def run(settings: Settings, folder: RunFolder) -> Report:
         )
         for rival in chosen
     }
-    sizes = {size: series.heading(size) for size in series.parts}
-    shown = {c: [f"{100 * cell.accuracy.value:.2f}" for cell in row] for c, row in cells.items()}
-    smallest = {condition: row[0].accuracy for condition, row in cells.items()}
     return series.report(
         {"rows": [{**row._asdict(), "cells": row_cells} for row, row_cells in cells.items()]},
         list(itertools.chain(*headline)),
-        [
-            _by_size(sizes, variances, shown),
-            _by_condition(sizes, variances, smallest, "95% interval"),
-        ],
         [rivals.RECONSTRUCTED] if any(" SR" not in rival.name for rival in chosen) else [],
         accuracy=plots.accuracy_curves(variances, curves, xlabel="variance of the noise"),
     )
 
 
-def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
-    stored, variances = results[0]["rows"], sorted(set(settings.variances))
+def tables(settings: Settings, runs: Runs) -> list[Table]:
+    sizes, variances = protocol.headings(runs["rows"][0]["cells"]), sorted(set(settings.variances))
     cells = {
-        Condition(*map(row.get, Condition._fields)): protocol.row_over_seeds(
-            results, "rows", index, "cells"
-        )
-        for index, row in enumerate(stored)
+        Condition(*map(row.first.get, Condition._fields)): [c["accuracy"] for c in row["cells"]]
+        for row in runs["rows"]
     }
-    sizes = protocol.stored_sizes(stored[0]["cells"])
-    smallest = {condition: row[0] for condition, row in cells.items()}
-    tables = [
-        _by_size(sizes, variances, cells),
-        _by_condition(sizes, variances, smallest, "spread"),
-    ]
-    return repeats.report(results, tables)
+    return [_by_size(sizes, variances, cells), _by_condition(sizes, variances, cells, runs.legend)]
 
 
 def _by_size(
-    sizes: Mapping[int, str], variances: list[float], cells: Mapping[Condition, Sequence[str]]
+    sizes: Mapping[int, str], variances: list[float], cells: Mapping[Condition, Sequence[Runs]]
 ) -> Table:
     """The paper's Table 6, for the first method. `sizes` has the heading of each."""
     first, rows = next(iter(cells)), []
     for variance in variances:
-        rows.append([f"{variance:g}", *cells[first._replace(variance=variance)]])
+        row = cells[first._replace(variance=variance)]
+        rows.append([f"{variance:g}", *(repeats.percent(cell.rates) for cell in row)])
         if paper := published.ACCURACY_BY_VARIANCE.get(variance):
             rows.append(
                 [f"{variance:g}, paper's SR", *(published.shown(paper.get(n)) for n in sizes)]
@@ -120,17 +107,21 @@ def _by_size(
 
 
 def _by_condition(
-    sizes: Mapping[int, str], variances: list[float], cells: Mapping[Condition, object], legend: str
+    sizes: Mapping[int, str],
+    variances: list[float],
+    cells: Mapping[Condition, Sequence[Runs]],
+    legend: str,
 ) -> Table:
     """The paper's Table 7, at the smallest training size, which leaves the most to test."""
     rows: list[list[object]] = []
     for method, conditions in itertools.groupby(cells, lambda row: row.method):
         for condition in dict.fromkeys(row[:3] for row in conditions):
-            rows.append([*condition, *(cells[Condition(*condition, v)] for v in variances)])
+            smallest = (cells[Condition(*condition, v)][0] for v in variances)
+            rows.append([*condition, *(cell.accuracy for cell in smallest)])
         if paper := published.BASELINES_BY_VARIANCE.get(method):
             rows.append(
                 [f"{method}, paper", "", "", *(published.shown(paper.get(v)) for v in variances)]
             )
     header = ["Method", "Pixels", "Trained on", *(f"{variance:g}" for variance in variances)]
-    title = f"By variance, at the training size {sizes[min(sizes)]}, % ({legend})"
+    title = f"By variance, at the training size {sizes[min(sizes)]}, {legend}"
     return Table(title, header, rows)

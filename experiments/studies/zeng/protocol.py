@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from experiments import metrics, repeats
+from experiments import metrics
 from experiments.datasets import PhotoReader
 from experiments.predictions import Predictions
-from experiments.reports import Report, Table
+from experiments.repeats import Runs
+from experiments.reports import Report
 from experiments.runner import logs
 from experiments.samples import Samples
 from experiments.settings import flag
@@ -30,6 +31,7 @@ Predictor = Callable[[np.ndarray], np.ndarray]
 Fit = Callable[..., Iterator[Predictor]]
 
 _VALIDATION_SHARE = 1 / 4
+_WHOLE_PHOTOS = 0.99  # Keeping photos whole leaves about this much of a training size, or more.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -171,15 +173,10 @@ class SizeSeries:
                 )
         return rows
 
-    def heading(self, size: int) -> str:
-        """A training size for a table: the real one first, if there were too few photos for it."""
-        return f"{len(self.parts[size][0])} for {size}" if self._shrink < 1 else str(size)
-
     def report(
         self,
         results: Mapping[str, Any],
         headline: Sequence[Measurement],
-        tables: Sequence[Table],
         notes: Sequence[str] = (),
         **figures: Any,
     ) -> Report:
@@ -198,7 +195,7 @@ class SizeSeries:
             notes.append("The paper's figures are for its six classes, without --distortion.")
         accuracy = np.mean([cell.accuracy.value for cell in headline])
         results = {"accuracy": accuracy, **results, "photos": self._reader.summary()}
-        return Report(results, tables, notes, figures, self._first)
+        return Report(results, notes=notes, figures=figures, predictions=self._first)
 
     def _choose(self, learner: Learner, features: np.ndarray) -> Mapping[str, Any]:
         pool = next(iter(self.parts.values()))[0]
@@ -228,12 +225,7 @@ def curve(cells: Sequence[Measurement]) -> list[tuple[float, ...]]:
     return [dataclasses.astuple(cell.accuracy) for cell in cells]
 
 
-def row_over_seeds(results: Sequence[Mapping[str, Any]], *path: str | int) -> list[str]:
-    """The mean and spread of each `Measurement` in the list that these keys lead to."""
-    count = len(repeats.entry_at(results[0], *path))
-    return [repeats.percent(repeats.rates_at(results, *path, n, "accuracy")) for n in range(count)]
-
-
-def stored_sizes(cells: Sequence[Mapping[str, Any]]) -> dict[int, str]:
-    """From the cells of a results.json, the real training size for each that was asked for."""
-    return {cell["size"]: str(cell["train"]) for cell in cells}
+def headings(cells: Runs) -> dict[int, str]:
+    """For each training size of some `Measurement`s. The real one leads if it is far smaller."""
+    real = {cell["size"]: cell["train"] for cell in cells.first}
+    return {n: f"{real[n]} for " * (real[n] < _WHOLE_PHOTOS * n) + str(n) for n in real}

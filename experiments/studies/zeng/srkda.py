@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from experiments import hosts, mistakes, repeats, samples
+from experiments import hosts, metrics, mistakes, repeats, samples
 from experiments.datasets import PhotoReader, SplitSettings
 from experiments.predictions import Predictions
+from experiments.repeats import Runs
 from experiments.reports import Report, Table
 from experiments.runner import logs
 from experiments.runner.run_folder import RunFolder
@@ -101,13 +102,6 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             "fit_seconds": fit_seconds,
             "photos": reader.summary(),
         },
-        tables=[
-            Table(
-                "Accuracy on the test photos",
-                ["Method", "% (95% interval)"],
-                [*predictions.by_class().items(), ("mean", predictions.accuracy())],
-            )
-        ],
         notes=[
             *reader.notes(),
             *protocol,
@@ -124,8 +118,16 @@ def run(settings: Settings, folder: RunFolder) -> Report:
     )
 
 
-def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
-    """Each split's accuracy, and their mean."""
+def tables(settings: Settings, runs: Runs) -> list[Table]:
+    """One run by class, or several by seed."""
+    if runs.repeated:
+        return [_by_seed(settings, runs.each)]
+    rows = [[name, rate.accuracy] for name, rate in runs["per_class"].items()]
+    rows.append(["mean", str(metrics.Accuracy(runs["accuracy"].first, *runs["interval"].first))])
+    return [Table("Accuracy on the test photos", ["Method", runs.legend], rows)]
+
+
+def _by_seed(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Table:
     tested = [np.sum(run["confusion"]) for run in results]
     wrong = [count - np.trace(run["confusion"]) for count, run in zip(tested, results, strict=True)]
     rates = [run["accuracy"] for run in results]
@@ -136,8 +138,7 @@ def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Repo
     rows.append(["all", "", sum(tested), sum(wrong), repeats.percent(rates, 3)])
     name = settings.feature or settings.features.name
     header = ["Seed", "Training halftones", "Test halftones", "Wrong", "% (standard deviation)"]
-    photos = f"{results[0]['photos']['count']} photos at {settings.size}x{settings.size}."
-    return Report({}, [Table(f"{name} + SR", header, rows)], [f"{photos} A seed fixes the split."])
+    return Table(f"{name} + SR", header, rows)
 
 
 def _test_each_scene(

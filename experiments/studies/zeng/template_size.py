@@ -2,13 +2,12 @@
 
 import collections
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from experiments import repeats, samples
+from experiments import samples
 from experiments.datasets import PhotoReader
+from experiments.repeats import Runs
 from experiments.reports import Report, Table
 from experiments.runner import logs
 from experiments.runner.run_folder import RunFolder
@@ -49,22 +48,18 @@ def run(settings: Settings, folder: RunFolder) -> Report:
             vectors = np.asarray(features.from_counts(data.features[view]))
             cells[name] += series.run(settings.learner(), vectors, vectors)[0]
 
-    columns = ([cell.accuracy for cell in column] for column in cells.values())
-    table = Table(
-        "Accuracy, % (95% interval)", ["L", *cells], list(zip(sides, *columns, strict=True))
-    )
     curves = {name: protocol.curve(column) for name, column in cells.items()}
     return series.report(
         {"sides": sides, "cells": cells},
         [cell for column in cells.values() for cell in column],
-        [table],
         ["The paper prints no values, and says that every feature does best at L = 11."],
         accuracy=plots.accuracy_curves(sides, curves, xlabel="L"),
     )
 
 
-def over_seeds(settings: Settings, results: Sequence[Mapping[str, Any]]) -> Report:
-    names = list(results[0]["cells"])
-    columns = (protocol.row_over_seeds(results, "cells", name) for name in names)
-    rows = list(zip(results[0]["sides"], *columns, strict=True))
-    return repeats.report(results, [Table("Accuracy, % (spread)", ["L", *names], rows)])
+def tables(settings: Settings, runs: Runs) -> list[Table]:
+    columns = {
+        name: [cell["accuracy"].accuracy for cell in cells] for name, cells in runs["cells"].items()
+    }
+    rows = list(zip(runs["sides"].first, *columns.values(), strict=True))
+    return [Table(f"Accuracy, {runs.legend}", ["L", *columns], rows)]
