@@ -1,10 +1,20 @@
+import atexit
 import gc
 import importlib
 import json
 import os
+import tempfile
 
 import jax
 import pytest
+
+# The workers, and the programs that they start, share what they compile, for this run alone.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _compiled = tempfile.TemporaryDirectory()
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = _compiled.name
+    atexit.register(_compiled.cleanup)
+jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"  # For the programs that tests start.

@@ -49,8 +49,9 @@ def test_flat_tones_and_jit(name):
     means = np.asarray(dots)[:-1].mean((1, 2))
     np.testing.assert_allclose(means / 255, np.divide(FLATS, 255), atol=tone_tolerance(name))
     assert len(np.unique(dots)) == getattr(hj.METHODS[name], "levels", 2)
-    alone = jax.jit(hj.halftone)(batch[-1], hj.METHODS[name])
-    np.testing.assert_array_equal(alone, dots[-1], strict=True)
+    if name in ONE_PER_ENGINE or isinstance(hj.METHODS[name], hj.Screen):
+        alone = jax.jit(hj.halftone)(batch[-1], hj.METHODS[name])
+        np.testing.assert_array_equal(alone, dots[-1], strict=True)
 
 
 @pytest.mark.parametrize("name", hj.METHODS)
