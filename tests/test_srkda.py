@@ -50,6 +50,27 @@ def test_the_weights_span_the_leading_eigenvectors_of_eq_12():
     assert scipy.linalg.subspace_angles(ours, vectors[:, -3:]).max() < 1e-4
 
 
+def test_a_stretch_adds_the_linear_embedding_to_the_kernel():
+    (points, labels), (others, _) = blobs(), blobs(20, seed=1)
+    rows, new = ((part - points.mean(0)) / points.std(0) for part in (points, others))
+    indicators = np.eye(3)[labels]
+    targets = scipy.linalg.orth(indicators - indicators.mean(0), 1e-9) * len(labels) ** 0.5
+    linear = np.linalg.solve(rows.T @ rows + np.eye(4), rows.T @ targets)
+    linear *= np.sqrt(3 * 4 / (rows @ linear).var(0).sum())
+
+    def gram(part):
+        squares = cdist(part, rows, "sqeuclidean")
+        return np.exp(-0.5 / 6 * (squares + cdist(part @ linear, rows @ linear, "sqeuclidean")))
+
+    weights = np.linalg.solve(gram(rows) + 0.1 * np.eye(90), targets)
+    centroids = [(gram(rows) @ weights)[labels == label].mean(0) for label in range(3)]
+    model = srkda.fit(points, labels, gamma=0.5, ridge=0.1, stretch=3)
+    expected = cdist(gram(new) @ weights, centroids, "sqeuclidean")
+    np.testing.assert_allclose(jax.jit(srkda.distances)(model, others), expected, atol=2e-3)
+    with pytest.raises(ValueError, match="stretch must be 0 or more"):
+        srkda.fit(points, labels, stretch=-1)
+
+
 def test_a_bag_lies_at_the_mean_of_its_parts_that_are_not_empty():
     points, labels = blobs()
     model = srkda.fit(points, labels)
@@ -170,10 +191,11 @@ def test_bad_input_is_named():
         srkda.fit(points, labels)
 
 
+@pytest.mark.parametrize("stretch", [0, 2])
 @pytest.mark.parametrize("form", srkda.KERNELS)
-def test_a_model_saves_and_loads(tmp_path, form):
+def test_a_model_saves_and_loads(tmp_path, form, stretch):
     points, labels = blobs()
-    model = srkda.fit(points, labels, kernel=form)
+    model = srkda.fit(points, labels, kernel=form, stretch=stretch)
     srkda.save(tmp_path / "model", model)
     loaded = srkda.load(tmp_path / "model")
     np.testing.assert_array_equal(srkda.distances(loaded, points), srkda.distances(model, points))
@@ -189,11 +211,18 @@ def test_files_of_version_1_still_work():
     assert classifier.classify(halftones[0]) == "jarvis"
 
 
+def test_a_stretched_model_of_version_2_still_works():
+    points, labels = blobs(seed=1, spread=0.2)
+    model = srkda.load(DATA / "srkda_v2.npz")
+    assert model.directions.shape == (4, 2)
+    np.testing.assert_array_equal(srkda.predict(model, points), labels)
+
+
 def test_storage_refuses_what_it_cannot_read(tmp_path):
     path = tmp_path / "model.npz"
-    storage.save(path, kind="srkda", version=2, metadata={}, arrays={"a": np.arange(99)})
+    storage.save(path, kind="srkda", version=3, metadata={}, arrays={"a": np.arange(99)})
     assert storage.kind_of(path) == "srkda"
-    with pytest.raises(storage.StorageError, match=r"version 2.*Upgrade"):
+    with pytest.raises(storage.StorageError, match=r"version 3.*Upgrade"):
         srkda.load(path)
     with pytest.raises(storage.StorageError, match="not 'pair_classifier'"):
         pair_classifier.load(path)

@@ -26,6 +26,7 @@ PHOTO = data.camera()[100:228, 200:328]
         ("patch_classifier_v2", ["bayer_8", "clustered_8"]),
         ("pair_classifier_v3", ["floyd_steinberg", "jarvis"]),
         ("patch_classifier_v3", ["bayer_8", "clustered_8"]),
+        ("pair_classifier_v4", ["floyd_steinberg", "jarvis"]),
         ("identifier_v1", ["floyd_steinberg", "knuth", "bayer_4"]),
         ("identifier_v2", ["floyd_steinberg", "knuth", "bayer_4"]),
         ("identifier_v3", ["floyd_steinberg", "knuth", "bayer_4"]),

@@ -14,7 +14,7 @@ from halftone_jax.core import files, storage, user_code
 from halftone_jax.features.pair_vectors import PairFeatures
 from halftone_jax.models import srkda
 
-KIND, _VERSION = "pair_classifier", 3
+KIND, _VERSION = "pair_classifier", 4
 
 
 @dataclasses.dataclass(frozen=True)

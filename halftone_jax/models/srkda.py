@@ -27,7 +27,8 @@ EXACT_UP_TO = 4096
 """By default, more samples than this get the low-rank solve."""
 RANK = 1024
 
-_KIND, _VERSION = "srkda", 1
+_LINEAR_RIDGE = 1.0
+_KIND, _VERSION = "srkda", 2
 
 
 @jax.tree_util.register_dataclass
@@ -44,16 +45,18 @@ class Model:
         labels: Of the classes, ascending.
         gamma: See `fit`.
         ridge: The one that was used.
+        directions: With a `stretch`, a sample's projections on these join its features.
     """
 
     mean: Float[Array, " d"]
     scale: Float[Array, " d"]
-    landmarks: Float[Array, "m d"] | None
+    landmarks: Float[Array, "m _"] | None
     weights: Float[Array, "m c-1"]
     centroids: Float[Array, "c c-1"]
     labels: Int[Array, " c"]
     gamma: float
     ridge: float
+    directions: Float[Array, "d c-1"] | None = None
 
 
 class Trial(NamedTuple):
@@ -72,6 +75,7 @@ def fit(
     gamma: float = 0.1,
     ridge: float = 1e-3,
     rank: int | None = None,
+    stretch: float = 0,
 ) -> Model:
     """Fits a model with given settings, in float32. `tune` chooses them on validation data.
 
@@ -85,8 +89,10 @@ def fit(
         rank: With fewer than the samples, the solution is sought among kernels centred on only
             this many of them, and memory is linear in the samples. 0 is always exact. By default
             the solve is exact up to `EXACT_UP_TO` samples, and of rank `RANK` above.
+        stretch: Not the paper's. The RBF kernel also compares the samples' embeddings by the
+            linear form, which count this many times as much as all the features together.
     """
-    model = next(fit_each(features, labels, kernel, (gamma,), (ridge,), rank))
+    model = next(fit_each(features, labels, kernel, (gamma,), (ridge,), rank, stretch))
     if model.ridge != ridge:
         message = f"a ridge of {ridge:g} is too small for float32 here; used {model.ridge:g}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -103,6 +109,7 @@ def tune(
     gammas: Sequence[float] = GAMMAS,
     ridges: Sequence[float] = RIDGES,
     rank: int | None = None,
+    stretch: float = 0,
     in_bags: bool = False,
 ) -> tuple[Model, list[Trial]]:
     """Fits each pair of settings as `fit` does, and returns the best model and all the trials.
@@ -115,7 +122,7 @@ def tune(
         held_out = _bags(validation_features)
         features, labels = bags.training_parts(_bags(features), _samples(features, labels)[1])
     trials, best, best_merit = [], None, None
-    for model in fit_each(features, labels, kernel, gammas, ridges, rank):
+    for model in fit_each(features, labels, kernel, gammas, ridges, rank, stretch):
         squares = np.asarray(distances(model, held_out, in_bags=in_bags))
         known = np.asarray(model.labels)
         right = known[squares.argmin(1)] == truth
@@ -168,10 +175,12 @@ def from_arrays(arrays: dict[str, np.ndarray]) -> Model:
     """The inverse of `to_arrays`."""
     width, classes = len(arrays["mean"]), len(arrays["labels"])
     bases = len(arrays["landmarks"]) if "landmarks" in arrays else width + 1
+    added = classes - 1 if "directions" in arrays else 0
     shapes: dict[str, tuple[int, ...]] = {
         "mean": (width,),
         "scale": (width,),
-        **({"landmarks": (bases, width)} if "landmarks" in arrays else {}),
+        **({"landmarks": (bases, width + added)} if "landmarks" in arrays else {}),
+        **({"directions": (width, added)} if added and "landmarks" in arrays else {}),
         "weights": (bases, classes - 1),
         "centroids": (classes, classes - 1),
         "labels": (classes,),
@@ -206,9 +215,10 @@ def fit_each(
     gammas: Sequence[float],
     ridges: Sequence[float],
     rank: int | None,
+    stretch: float = 0,
 ) -> Iterator[Model]:
     """`fit` for each gamma, and for each ridge within it, which costs little more than one."""
-    _check_settings(kernel, gammas, ridges, rank)
+    _check_settings(kernel, gammas, ridges, rank, stretch)
     rows, sample_labels = _samples(features, labels)
     distinct, class_of, sizes = np.unique(sample_labels, return_inverse=True, return_counts=True)
     if len(distinct) < 2:
@@ -218,6 +228,10 @@ def fit_each(
     targets = responses(sizes).astype(np.float32)
     if rank is None:
         rank = RANK if len(rows) > EXACT_UP_TO else 0
+    directions = None
+    if stretch and kernel == "rbf":
+        directions = _directions(rows, class_of, targets, stretch)
+        rows = np.column_stack([rows, rows @ directions])
 
     for gamma in gammas if kernel == "rbf" else gammas[:1]:
         if kernel == "linear":
@@ -237,11 +251,21 @@ def fit_each(
                 labels=jnp.asarray(distinct),
                 gamma=float(gamma),
                 ridge=float(used),
+                directions=jax.device_put(directions),
             )
 
 
+def _directions(
+    rows: np.ndarray, class_of: np.ndarray, targets: np.ndarray, stretch: float
+) -> np.ndarray:
+    """The linear form's weights, scaled to give `stretch` times the variance of the rows."""
+    weights = np.asarray(regression.linear(rows, class_of, targets).solve(_LINEAR_RIDGE)[0])[:-1]
+    variance = (rows @ weights).var(0).sum()
+    return weights * np.float32(np.sqrt(stretch * rows.shape[1] / variance) if variance else 0)
+
+
 def _check_settings(
-    kernel: str, gammas: Sequence[float], ridges: Sequence[float], rank: int | None
+    kernel: str, gammas: Sequence[float], ridges: Sequence[float], rank: int | None, stretch: float
 ) -> None:
     if kernel not in KERNELS:
         raise ValueError(f"kernel must be one of {', '.join(KERNELS)}, got {kernel!r}")
@@ -251,6 +275,8 @@ def _check_settings(
         raise ValueError(f"ridge must be 0 or more, got {', '.join(map(str, ridges))}")
     if rank is not None and rank < 0:
         raise ValueError(f"rank must be 0 or more, got {rank}")
+    if not 0 <= stretch < math.inf:
+        raise ValueError(f"stretch must be 0 or more, got {stretch}")
 
 
 def _rows(features: ArrayLike) -> jax.Array | np.ndarray:
@@ -319,6 +345,8 @@ def _in_chunks(function: Callable[..., Array], model: Model, features: ArrayLike
 @jax.jit
 def _embed(model: Model, rows: Float[Array, "n d"]) -> Float[Array, "n c-1"]:
     rows = (rows - model.mean[None]) / model.scale[None]
+    if model.directions is not None:
+        rows = jnp.concatenate([rows, dot(rows, model.directions)], axis=1)
     return dot(regression.basis(rows, model.landmarks, model.gamma), model.weights)
 
 

@@ -77,7 +77,9 @@ class SeriesSettings(SrkdaSettings):
 
     def learner(self, kernel: str = "") -> Learner:
         """SRKDA, with these flags' kernel unless another is given."""
-        fit = functools.partial(_fit_srkda, kernel=kernel or self.kernel, rank=self.rank)
+        fit = functools.partial(
+            _fit_srkda, kernel=kernel or self.kernel, rank=self.rank, stretch=self.stretch
+        )
         if (kernel or self.kernel) == "linear":
             return Learner(fit, {"ridge": (1e-3, 1e-2, 1e-1, 1, 10, 100)})
         return Learner(fit, {"gamma": self.gammas, "ridge": self.ridges})
@@ -104,13 +106,14 @@ def _fit_srkda(
     *,
     kernel: str,
     rank: int,
+    stretch: float,
     ridge: Sequence[float],
     gamma: Sequence[float] = srkda.GAMMAS,
 ) -> Iterator[Predictor]:
     def predict(model: srkda.Model, rows: np.ndarray) -> np.ndarray:
         return np.asarray(srkda.predict(model, rows))
 
-    for model in srkda.fit_each(features, labels, kernel, gamma, ridge, rank):
+    for model in srkda.fit_each(features, labels, kernel, gamma, ridge, rank, stretch):
         if model.ridge not in ridge:
             logs.info(f"a ridge is too small for float32 here; used {model.ridge:g}")
         yield functools.partial(predict, model)

@@ -20,6 +20,9 @@ class SrkdaSettings(ClassSettings):
     gammas: tuple[float, ...] = flag(srkda.GAMMAS, "RBF widths to try.", minimum=1e-9)
     ridges: tuple[float, ...] = flag(srkda.RIDGES, "Ridges to try.", minimum=0)
     rank: int = flag(srkda.RANK, "Landmarks of the low-rank solve; 0: exact.", minimum=0)
+    stretch: float = flag(
+        0.0, "How much the RBF kernel weighs the linear form's directions; 0: the paper.", minimum=0
+    )
 
     @property
     def in_bags(self) -> bool:
@@ -39,5 +42,6 @@ class SrkdaSettings(ClassSettings):
             gammas=self.gammas,
             ridges=self.ridges,
             rank=self.rank,
+            stretch=self.stretch,
             in_bags=self.in_bags,
         )
