@@ -211,6 +211,7 @@ def test_damaged_flagfiles_of_a_study(name, tmp_path, monkeypatch):
     for study in launch.STUDIES:
         module = importlib.import_module(launch.STUDIES[study])
         monkeypatch.setattr(module, "run", lambda *_: reports.Report({"done": True}))
+        monkeypatch.delattr(module, "tables", raising=False)
     monkeypatch.setattr(launch.jax.config, "update", lambda *_: None)  # The devices are fixed.
     monkeypatch.chdir(tmp_path)
     whole = (ROOT / f"experiments/configs/{name}.cfg").read_bytes()

@@ -166,6 +166,7 @@ def test_three_seeds_by_three_depths(monkeypatch):
         return reports.Report({"accuracy": depth / 10 + settings.seed / 100})
 
     monkeypatch.setattr("experiments.studies.guo.cnn.run", run)
+    monkeypatch.delattr("experiments.studies.guo.cnn.tables")
     launch.run(["--study=cnn", "--output_dir=runs/net"])
     sweep, comparison = follow("Three seeds by three depths, compared", "--cpu_devices=0")
     means = [row["figures"]["accuracy"]["mean"] for row in results(sweep)["rows"]]
