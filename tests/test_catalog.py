@@ -20,6 +20,12 @@ ONE_PER_ENGINE = [
     *("bayer_8", "multitone_dispersed", "multitone_clustered", "random", "floyd_steinberg"),
     *("sierra_serpentine", "zhou_fang", "riemersma", "knuth", "dbs"),
 ]
+# Each kernel costs a compilation, and test_diffusion.py checks their engine at tiny sizes.
+BUT_PLAIN_KERNELS = [
+    name
+    for name, spec in hj.METHODS.items()
+    if name in ONE_PER_ENGINE or not isinstance(spec, hj.Kernel)
+]
 
 
 def noise(shape, seed=0):
@@ -49,12 +55,12 @@ def test_flat_tones_and_jit(name):
     means = np.asarray(dots)[:-1].mean((1, 2))
     np.testing.assert_allclose(means / 255, np.divide(FLATS, 255), atol=tone_tolerance(name))
     assert len(np.unique(dots)) == getattr(hj.METHODS[name], "levels", 2)
-    if name in ONE_PER_ENGINE or isinstance(hj.METHODS[name], hj.Screen):
+    if name in BUT_PLAIN_KERNELS:
         alone = jax.jit(hj.halftone)(batch[-1], hj.METHODS[name])
         np.testing.assert_array_equal(alone, dots[-1], strict=True)
 
 
-@pytest.mark.parametrize("name", hj.METHODS)
+@pytest.mark.parametrize("name", BUT_PLAIN_KERNELS)
 def test_tiny_odd_sizes(name):
     image = noise((3, 5), 1)
     image[0, 0] = 255
