@@ -32,7 +32,8 @@ class Runs:
         return map(Runs, zip(*self.each, strict=True))
 
     def items(self) -> list[tuple[str, Runs]]:
-        return [(key, self[key]) for key in self.first]
+        """Under the keys that every seed has. A rare class may miss one's test set."""
+        return [(key, self[key]) for key in self.first if all(key in run for run in self.each)]
 
     @property
     def first(self) -> Any:

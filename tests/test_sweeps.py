@@ -142,3 +142,17 @@ def test_a_difference_within_the_seeds_spread_is_a_tie():
     assert repeats.difference(level, reference) == f"tie, p = {p[1]:.2f}"
     assert repeats.difference([0.99], [0.5]).startswith("tie")
     assert repeats.percent(reference) == "91.00 (1.00)"
+
+
+def test_runs_keep_the_entries_and_notes_that_every_seed_has():
+    runs = repeats.Runs(
+        [
+            {"rates": {"a": {"value": 0.5}, "rare": {"value": 1}}, "notes": ["Rough.", "3 wrong."]},
+            {"rates": {"a": {"value": 0.7}}, "notes": ["Rough.", "2 wrong."]},
+        ]
+    )
+    assert [(name, rate.accuracy) for name, rate in runs["rates"].items()] == [
+        ("a", "60.00 (14.14)")
+    ]
+    shared, explanation = runs.notes()
+    assert shared == "Rough." and "over 2 seeds" in explanation

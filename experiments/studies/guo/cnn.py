@@ -136,7 +136,7 @@ def tables(settings: Settings, runs: Runs) -> list[Table]:
     def shown(group: str, name: str) -> list[str]:
         return [rival[group][name].accuracy for rival in rivals.values()]
 
-    rows = [[name, *shown("per_class", name)] for name in runs["per_class"].first]
+    rows = [[name, *shown("per_class", name)] for name, _ in runs["per_class"].items()]
     rows.append(["mean", *shown("per_family", "all")])
     if runs.repeated:
         absent = [""] * settings.srkda
