@@ -175,18 +175,20 @@ def from_arrays(arrays: dict[str, np.ndarray]) -> Model:
     """The inverse of `to_arrays`."""
     width, classes = len(arrays["mean"]), len(arrays["labels"])
     bases = len(arrays["landmarks"]) if "landmarks" in arrays else width + 1
-    added = classes - 1 if "directions" in arrays else 0
     shapes: dict[str, tuple[int, ...]] = {
         "mean": (width,),
         "scale": (width,),
-        **({"landmarks": (bases, width + added)} if "landmarks" in arrays else {}),
-        **({"directions": (width, added)} if added and "landmarks" in arrays else {}),
         "weights": (bases, classes - 1),
         "centroids": (classes, classes - 1),
         "labels": (classes,),
         "gamma": (),
         "ridge": (),
     }
+    if "landmarks" in arrays:
+        added = classes - 1 if "directions" in arrays else 0
+        shapes["landmarks"] = bases, width + added
+        if added:
+            shapes["directions"] = width, added
     storage.check_shapes(arrays, shapes)
     if not (arrays["scale"] > 0).all() or arrays["gamma"] <= 0:
         raise ValueError("scale and gamma must be above 0")

@@ -50,11 +50,16 @@ def tables(settings: Settings, runs: Runs) -> list[Table]:
     def seconds(name: str, key: str) -> float:
         return float(np.mean([cell[key].each for cell in runs["cells"][name]]))
 
+    def gain(name: str) -> str:
+        if name == first:
+            return ""
+        return repeats.difference(runs["means"][name].rates, reference.rates)
+
     rows = [
         [
             name,
             mean.accuracy,
-            *[repeats.difference(mean.rates, reference.rates) * (name != first)] * runs.repeated,
+            *([gain(name)] if runs.repeated else []),
             published.shown(paper["accuracy"].get(name)),
             f"{seconds(name, 'train_seconds'):.2f}",
             f"{seconds(name, 'test_seconds'):.3f}",
@@ -62,6 +67,6 @@ def tables(settings: Settings, runs: Runs) -> list[Table]:
         ]
         for name, mean in runs["means"].items()
     ]
-    gain = [f"Gain over {first}"] * runs.repeated
-    header = ["Method", runs.legend, *gain, "Paper, %", "Training, s", "Test, s", "Paper, s"]
+    tested = [f"Gain over {first}"] if runs.repeated else []
+    header = ["Method", runs.legend, *tested, "Paper, %", "Training, s", "Test, s", "Paper, s"]
     return [Table("Means over the training sizes", header, rows)]
