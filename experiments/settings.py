@@ -94,9 +94,7 @@ def from_flags[T](cls: type[T], values: flags.FlagValues) -> T:
 
 
 def as_texts(settings: object) -> dict[str, str]:
-    """Each field, or each entry of a mapping, as it would be typed."""
-    if isinstance(settings, Mapping):
-        return {name: _to_text(value) for name, value in settings.items()}
+    """Each field as it would be typed."""
     return {field.name: _to_text(getattr(settings, field.name)) for field in _fields(settings)}
 
 
@@ -106,15 +104,25 @@ def fixed_texts(settings: object) -> dict[str, str]:
     return {name: text for name, text in as_texts(settings).items() if name not in free}
 
 
-def former_values(settings: object, stored: Sequence[Argument]) -> dict[str, Any]:
-    """The values that a stored run keeps, of those fields that declare one `formerly`."""
+def kept_texts(settings: object, stored: Sequence[Argument]) -> dict[str, str]:
+    """What a resumed run keeps of the stored one: values of `formerly`, and its paths' spelling."""
     texts = {name: value for name, value, _ in stored}
-    formerly = {field.name: field.metadata[_Rules].formerly for field in _fields(settings)}
-    return {
-        name: value
-        for name, value in formerly.items()
-        if value is not None and texts.get(name, _to_text(value)) == _to_text(value)
-    }
+    kept = {}
+    for field in _fields(settings):
+        formerly, now = field.metadata[_Rules].formerly, getattr(settings, field.name)
+        then = texts.get(field.name, _to_text(formerly)) or ""
+        same_file = then and isinstance(now, Path) and Path(then).resolve() == now.resolve()
+        if same_file or (formerly is not None and then == _to_text(formerly)):
+            kept[field.name] = then
+    return kept
+
+
+def with_texts(settings: Any, texts: Mapping[str, str]) -> Any:
+    """The settings, with some fields typed anew."""
+    values = define_flags(type(settings))
+    for name, text in texts.items():
+        values[name].parse(text)
+    return dataclasses.replace(settings, **{name: values[name].value for name in texts})
 
 
 def differences(
@@ -128,7 +136,7 @@ def differences(
     return [
         f"--{name} was {earlier[name]!r} and is now {text!r}"
         for name, text in fixed_texts(settings).items()
-        if earlier[name] != text and name not in (*ignore, *former_values(settings, stored))
+        if earlier[name] != text and name not in (*ignore, *kept_texts(settings, stored))
     ]
 
 

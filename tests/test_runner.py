@@ -293,6 +293,17 @@ def test_no_study_resumes_on_other_photos(photo_study, change, message):
     assert contents() == before
 
 
+def test_a_run_resumes_on_its_folder_however_that_is_spelt(photo_study):
+    first = results(*photo_study)
+    Path("link").symlink_to("photos")
+    for spelling in "out/../photos", "link":
+        again = results(*photo_study, f"--photos={spelling}", "--resume")
+        assert again["resumed"] and again["flags"] == first["flags"]
+    Path("photos").copy("copy")
+    with pytest.raises(FlagError, match="--photos was"):
+        launch.run([*photo_study, "--photos=copy", "--resume"])
+
+
 def test_a_run_of_the_first_release_resumes_as_it_began(photo_study):
     Path("out/checkpoints").mkdir(parents=True)
     Path("out/flags.cfg").write_text(f"--study=srkda\n--photos={Path.cwd()}/photos\n--place=\n")

@@ -144,11 +144,11 @@ def open_run(
             _promote_replacement(home)
             _clear_false_start(folder)
 
-    work, former = _decided_by_first(lambda: _claim(home, job, overwrite=overwrite, resume=resume))
+    work, kept = _decided_by_first(lambda: _claim(home, job, overwrite=overwrite, resume=resume))
     folder = RunFolder(Path(work))
     with process.on_signal(settle):
         try:
-            yield folder, dataclasses.replace(job.settings, **former) if former else job.settings
+            yield folder, settings.with_texts(job.settings, kept) if kept else job.settings
         finally:
             settle()
 
@@ -188,12 +188,12 @@ def _claim(home: RunFolder, job: Job, *, overwrite: bool, resume: bool) -> tuple
         elif obstacle := _obstacle(folder, job, inputs):
             raise FlagError(f"cannot resume the run in {folder.path}: {obstacle}. {_ADVICE}")
 
-    former = settings.former_values(job.settings, _stored(folder)) if folder.flags.exists() else {}
-    texts = {"study": job.study, **settings.as_texts(job.settings), **settings.as_texts(former)}
+    kept = settings.kept_texts(job.settings, _stored(folder)) if folder.flags.exists() else {}
+    texts = {"study": job.study, **settings.as_texts(job.settings), **kept}
     files.write_text(folder.flags, flagfiles.to_text(texts, job.axes))
     if inputs:
         files.write_text(folder.inputs, json.dumps({"version": _INPUTS_VERSION, "files": inputs}))
-    return str(folder.path), former
+    return str(folder.path), kept
 
 
 def _check_usable(home: RunFolder, *, overwrite: bool, resume: bool) -> None:
