@@ -1,4 +1,5 @@
 import warnings
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -28,14 +29,17 @@ def kernel(train, rows, gamma):
     return np.exp(-gamma / 4 * cdist((rows - mean) / scale, (train - mean) / scale, "sqeuclidean"))
 
 
-def reference_distances(points, labels, gamma, ridge, rows):
-    """Kernel ridge regression in float64 onto centred indicators, whitened."""
+def centred_targets(labels):
     indicators = np.eye(3)[labels]
-    targets = scipy.linalg.orth(indicators - indicators.mean(0), 1e-9) * len(labels) ** 0.5
-    gram = kernel(points, points, gamma)
-    weights = np.linalg.solve(gram + ridge * np.eye(len(gram)), targets)
-    centroids = [(gram @ weights)[labels == label].mean(0) for label in range(3)]
-    return cdist(kernel(points, rows, gamma) @ weights, centroids, "sqeuclidean")
+    return scipy.linalg.orth(indicators - indicators.mean(0), 1e-9) * len(labels) ** 0.5
+
+
+def reference_distances(gram, points, labels, ridge, rows):
+    """Kernel ridge regression in float64. `gram` compares its rows with the training points."""
+    own = gram(points)
+    weights = np.linalg.solve(own + ridge * np.eye(len(own)), centred_targets(labels))
+    centroids = [(own @ weights)[labels == label].mean(0) for label in range(3)]
+    return cdist(gram(rows) @ weights, centroids, "sqeuclidean")
 
 
 def test_the_weights_span_the_leading_eigenvectors_of_eq_12():
@@ -53,19 +57,15 @@ def test_the_weights_span_the_leading_eigenvectors_of_eq_12():
 def test_a_stretch_adds_the_linear_embedding_to_the_kernel():
     (points, labels), (others, _) = blobs(), blobs(20, seed=1)
     rows, new = ((part - points.mean(0)) / points.std(0) for part in (points, others))
-    indicators = np.eye(3)[labels]
-    targets = scipy.linalg.orth(indicators - indicators.mean(0), 1e-9) * len(labels) ** 0.5
-    linear = np.linalg.solve(rows.T @ rows + np.eye(4), rows.T @ targets)
+    linear = np.linalg.solve(rows.T @ rows + np.eye(4), rows.T @ centred_targets(labels))
     linear *= np.sqrt(3 * 4 / (rows @ linear).var(0).sum())
 
     def gram(part):
         squares = cdist(part, rows, "sqeuclidean")
         return np.exp(-0.5 / 6 * (squares + cdist(part @ linear, rows @ linear, "sqeuclidean")))
 
-    weights = np.linalg.solve(gram(rows) + 0.1 * np.eye(90), targets)
-    centroids = [(gram(rows) @ weights)[labels == label].mean(0) for label in range(3)]
     model = srkda.fit(points, labels, gamma=0.5, ridge=0.1, stretch=3)
-    expected = cdist(gram(new) @ weights, centroids, "sqeuclidean")
+    expected = reference_distances(gram, rows, labels, 0.1, new)
     np.testing.assert_allclose(jax.jit(srkda.distances)(model, others), expected, atol=2e-3)
     with pytest.raises(ValueError, match="stretch must be 0 or more"):
         srkda.fit(points, labels, stretch=-1)
@@ -118,14 +118,14 @@ def test_distances_match_float64(rank, tolerance):
     (points, labels), (rows, _) = blobs(), blobs(seed=1)
     model = srkda.fit(points, labels, gamma=0.3, ridge=0.03, rank=rank)
     assert len(model.landmarks) == (rank or 90)
-    expected = reference_distances(points, labels, 0.3, 0.03, rows)
+    expected = reference_distances(partial(kernel, points, gamma=0.3), points, labels, 0.03, rows)
     np.testing.assert_allclose(srkda.distances(model, rows), expected, tolerance, tolerance)
 
 
 def test_the_low_rank_solve_uses_every_chunk_of_samples():
     (points, labels), (rows, _) = blobs(1500, spread=1), blobs(seed=1)
     model = srkda.fit(points, labels, gamma=0.1, ridge=0.1, rank=80)
-    expected = reference_distances(points, labels, 0.1, 0.1, rows)
+    expected = reference_distances(partial(kernel, points, gamma=0.1), points, labels, 0.1, rows)
     np.testing.assert_allclose(srkda.distances(model, rows), expected, 0.02, 0.02)
 
 
