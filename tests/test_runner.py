@@ -403,6 +403,20 @@ def test_curves_reach_tensorboard_while_training_goes_on():
     assert scalars() == [(5, "loss", 0.5), (10, "loss", 0.25)]
 
 
+def test_the_time_left_ignores_the_steps_before_a_resume(monkeypatch, capsys):
+    clock = [0]
+    monkeypatch.setattr("tqdm.std.time", lambda: clock[0])
+
+    def training():
+        yield {"step": 9000}
+        for step in 9060, 9120:
+            clock[0] += 60
+            yield {"step": step}
+
+    logs.follow(training(), Path("events"), steps=9720)
+    assert "9120/9720 [02:00<10:00" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.cfg")), ids=lambda path: path.stem)
 def test_no_flagfile_names_the_files_of_one_corpus(path):
     assert "photo_patterns" not in [flag.name for flag in flagfiles.expand([f"--flagfile={path}"])]

@@ -41,7 +41,10 @@ def follow(
 
     collected = []
     with contextlib.ExitStack() as stack:
-        bar = stack.enter_context(progress(None, events.name, total=steps, unit="step"))
+        bar = stack.enter_context(
+            # The latest pace alone, because a resumed run's earlier reports come all at once.
+            progress(None, events.name, total=steps, unit="step", smoothing=1, miniters=1)
+        )
         if hosts.is_first():
             shutil.rmtree(events, ignore_errors=True)  # A resumed run repeats its earlier reports.
             writer = stack.enter_context(SummaryWriter(str(events), flush_secs=1))
