@@ -28,12 +28,6 @@ gc.set_threshold(100_000, 20, 50)
 jax.config.update("jax_traceback_in_locations_limit", 0)
 
 
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path_factory, monkeypatch):
-    """The programs that tests start must not fill the user's compilation cache."""
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
-
-
 @pytest.fixture
 def unoptimised():
     """For tests whose arrays are so small that any optimising costs more than it saves."""
