@@ -120,8 +120,7 @@ def kept_texts(settings: object, stored: Sequence[Argument]) -> dict[str, str]:
 def with_texts(settings: Any, texts: Mapping[str, str]) -> Any:
     """The settings, with some fields typed anew."""
     values = define_flags(type(settings))
-    for name, text in texts.items():
-        values[name].parse(text)
+    parse_flags(values, [Argument(name, text, "") for name, text in texts.items()])
     return dataclasses.replace(settings, **{name: values[name].value for name in texts})
 
 
@@ -133,10 +132,11 @@ def differences(
     earlier |= {name: value for name, value, _ in stored}
     if earlier.get("study", study) != study:
         return [f"--study was {earlier['study']!r} and is now {study!r}"]
+    exempt = {*ignore, *kept_texts(settings, stored)}
     return [
         f"--{name} was {earlier[name]!r} and is now {text!r}"
         for name, text in fixed_texts(settings).items()
-        if earlier[name] != text and name not in (*ignore, *kept_texts(settings, stored))
+        if earlier[name] != text and name not in exempt
     ]
 
 
